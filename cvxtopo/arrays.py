@@ -1,0 +1,92 @@
+"""Array types, and the checks that turn a caller's numbers into safe arrays."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cvxtopo.errors import InputError
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+EPS = float(np.finfo(np.float64).eps)
+# Forgives a matrix that was inverted numerically or saved with six or seven digits.
+SYMMETRY_TOLERANCE = 1e-6
+
+
+def real_array(name: str, value: ArrayLike) -> Array:
+    """`value` as floats in C order, in memory of its own. NaN and infinity pass."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind == "c":
+            raise TypeError("it is complex")
+        return np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+
+
+def finite_array(name: str, value: ArrayLike, ndim: int) -> Array:
+    """A read-only copy of `value`, which must be finite, non-empty and have `ndim` axes."""
+    array = real_array(name, value)
+    if array.ndim != ndim or array.size == 0:
+        raise InputError(f"{name} must be a non-empty array with {ndim} axes, not of shape {array.shape}")
+    if not np.isfinite(array).all():
+        index = tuple(np.argwhere(~np.isfinite(array))[0])
+        where = f"row {index[0]}, column {index[1]}" if ndim == 2 else f"index {', '.join(map(str, index))}"
+        raise InputError(f"{name} has {array[index]} at {where}")
+    return read_only(array)
+
+
+def symmetric_array(name: str, value: ArrayLike) -> Array:
+    """A read-only, exactly symmetric copy of a finite matrix that is symmetric up to rounding."""
+    matrix = finite_array(name, value, 2)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"{name} must be square, not of shape {matrix.shape}")
+    if np.array_equal(matrix, matrix.T):
+        return matrix
+    deviation = np.sqrt(np.abs(np.diag(matrix)))
+    scale = np.maximum(np.outer(deviation, deviation), np.abs(matrix))
+    uneven = np.abs(matrix - matrix.T) > SYMMETRY_TOLERANCE * scale
+    if uneven.any():
+        i, j = np.argwhere(uneven)[0]
+        raise InputError(
+            f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is {matrix[j, i]:.8g}"
+        )
+    return read_only((matrix + matrix.T) / 2)
+
+
+def non_negative(name: str, value: Any) -> float:
+    """`value` as a float, which must be finite and at least zero."""
+    number = real_array(name, value)
+    if number.ndim != 0 or not 0 <= number < np.inf:
+        raise InputError(f"{name} must be a finite number that is at least 0, not {value!r}")
+    return float(number)
+
+
+def positive(name: str, value: Any) -> float:
+    """`value` as a float, which must be finite and above zero."""
+    number = real_array(name, value)
+    if number.ndim != 0 or not 0 < number < np.inf:
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(number)
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int, which must be at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number that is at least {least}, not {value!r}")
+    return int(value)
+
+
+def read_only(array: Array) -> Array:
+    """Lock `array` against writes and return it."""
+    array.flags.writeable = False
+    return array
+
+
+def soft_threshold(x: Array, threshold: Array | float) -> Array:
+    """The proximal operator of the l1 norm, equation (25)."""
+    return x - np.clip(x, -threshold, threshold)

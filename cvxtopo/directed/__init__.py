@@ -1,0 +1,1 @@
+"""Directed graphs from data whose input variances change between segments."""

@@ -1,0 +1,1 @@
+"""The declarative path: CVXPY models, conic solver settings and polishing."""

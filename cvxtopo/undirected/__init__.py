@@ -1,0 +1,1 @@
+"""Undirected graphs: Gaussian graphical models, with or without hidden nodes."""

@@ -1,0 +1,1 @@
+"""Ground truth for other solvers: checks, corpora, diagnosis and exchange files."""
