@@ -1,0 +1,193 @@
+"""The outer objectives of JDSEM, (15), (21) and (27), as functions of H = I − A.
+
+Each measures how far the matrices H R_m Hᵀ are from diagonal. None is convex, so nothing here
+bounds a global optimum: a criterion says only whether H is feasible and whether it is stationary.
+With the other rows held, each is a convex row problem. A residual lies in two rows, once on either
+side of the diagonal, so the rows of (21) and (27) receive half of the criterion's `lam`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cvxtopo.arrays import (
+    Array,
+    Indices,
+    Mask,
+    finite_array,
+    non_negative,
+    read_only,
+    real_array,
+    soft_threshold,
+    symmetric_array,
+)
+from cvxtopo.errors import InputError
+from cvxtopo.problems.base import Problem
+from cvxtopo.problems.rows import RowLasso, RowLeastSquares, RowRobust
+from cvxtopo.problems.solution import Solution
+
+# Forgives known entries that went through a change of units or a text file.
+KNOWN_ENTRY_TOLERANCE = 1e-9
+# A perfect fit has no residual to compare a move with; this share of the diagonal stands in for it.
+RESIDUAL_FLOOR = 1e-2
+
+
+def off_diagonal(matrices: Array) -> Array:
+    """A copy of a stack of square matrices with zeros on their diagonals."""
+    copy = matrices.copy()
+    np.einsum("...ii->...i", copy)[...] = 0
+    return copy
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion(ABC):
+    """Covariances `R` (M×N×N), and `known` entries of A (N×N, NaN where unknown; None for none)."""
+
+    R: Array
+    known: Array | None = None
+    lam: float = 0.0
+
+    def __post_init__(self) -> None:
+        slices = enumerate(finite_array("R", self.R, 3))
+        R = np.array([symmetric_array(f"covariance {m}", matrix) for m, matrix in slices])
+        known = np.full(R.shape[1:], np.nan) if self.known is None else real_array("known", self.known)
+        if known.shape != R.shape[1:] or np.isinf(known).any():
+            raise InputError(f"known entries must have shape {R.shape[1:]} and be finite or NaN")
+        if np.nan_to_num(np.diag(known)).any():
+            raise InputError("known entries on the diagonal must be 0 or NaN: a node has no edge to itself")
+        np.fill_diagonal(known, 0)
+        object.__setattr__(self, "R", read_only(R))
+        object.__setattr__(self, "known", read_only(known))
+        object.__setattr__(self, "lam", non_negative("lam", self.lam))
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return self.R.shape[1]
+
+    @cached_property
+    def fixed_values(self) -> Array:
+        """H where it is constrained, NaN where it is free."""
+        return read_only(np.eye(self.size) - np.asarray(self.known))
+
+    @cached_property
+    def free(self) -> Mask:
+        """Which entries of H may move."""
+        return np.isnan(self.fixed_values)
+
+    @cached_property
+    def free_rows(self) -> Indices:
+        """The rows with an entry that may move, in the order of a sweep."""
+        return np.flatnonzero(self.free.any(axis=1))
+
+    def constrained(self, H: Array) -> Array:
+        """A copy of `H` with the unit diagonal and the known entries put in."""
+        return np.where(self.free, H, self.fixed_values)
+
+    def infeasibility(self, H: Array) -> str | None:
+        """Which constraint a finite N×N matrix `H` breaks most; None if it breaks none."""
+        wanted = self.constrained(H)
+        deviation = np.sqrt(np.abs(np.einsum("mii->i", self.R)))
+        deviation[deviation == 0] = 1
+        unit = np.maximum(np.abs(wanted), deviation[:, None] / deviation)
+        excess = np.abs(H - wanted) / unit
+        i, j = np.unravel_index(np.argmax(excess), excess.shape)
+        if excess[i, j] <= KNOWN_ENTRY_TOLERANCE:
+            return None
+        return f"H[{i}, {j}] is {H[i, j]:.10g}, but is fixed at {wanted[i, j]:.10g}"
+
+    def residuals(self, H: Array) -> Array:
+        """The matrices H R_m Hᵀ without their diagonals."""
+        return off_diagonal(H @ self.R @ H.T)
+
+    def objective(self, H: Array) -> float:
+        """The criterion at `H`, whether or not `H` is feasible."""
+        return self.misfit(self.residuals(H)) + self.lam * float(np.abs(H).sum())
+
+    @abstractmethod
+    def misfit(self, residuals: Array) -> float:
+        """The criterion without its penalty."""
+
+    @abstractmethod
+    def row_problem(self, H: Array, row: int) -> Problem:
+        """The convex problem in one row of `H`, the others held."""
+
+    def row_gain(self, H: Array, solve: Callable[[Problem], Solution]) -> float:
+        """The largest certified gap of a row of a feasible `H`: what changing one row could gain at most."""
+        problems = ((self.row_problem(H, row), {"h": H[row]}) for row in self.free_rows)
+        return max((gain(problem, held, solve(problem)) for problem, held in problems), default=0.0)
+
+    def _fixed(self, row: int) -> dict[int, float]:
+        return {int(j): float(self.fixed_values[row, j]) for j in np.flatnonzero(~self.free[row])}
+
+
+def gain(problem: Problem, held: dict[str, Array], solution: Solution) -> float:
+    """The gap of the values `held`, by the bound that came with `solution`."""
+    if solution.lower_bound is None:
+        return np.inf
+    return max(problem.gap(problem.objective(held), solution.lower_bound), 0.0)
+
+
+class QuadraticCriterion(Criterion):
+    """A criterion whose misfit is a sum of squares, so that stationarity has a closed form."""
+
+    def stationarity(self, H: Array) -> float:
+        """How far the best change of one free entry would move its row's residuals, relative to their size.
+
+        Zero exactly at stationary points, and the same in any common unit of the data. Without a
+        penalty it is the largest cosine between a row's residuals W_n h_n and a free column of W_n.
+        """
+        mixed = H @ self.R
+        transformed = mixed @ H.T
+        residuals = off_diagonal(transformed)
+        slope = residuals.reshape(-1, self.size).T @ mixed.reshape(-1, self.size)
+        curvature = (1 - np.eye(self.size)) @ np.einsum("mij,mij->ij", mixed, mixed)
+        flat = curvature == 0
+        curvature[flat] = 1
+        best = soft_threshold(H - slope / curvature, self.lam / 2 / curvature)
+        move = np.abs(H - best) * np.sqrt(curvature)
+        move[flat] = np.where(self.lam * H[flat] == 0, 0, np.inf)
+        size = np.maximum(
+            np.sqrt(np.einsum("mij,mij->i", residuals, residuals)),
+            RESIDUAL_FLOOR * np.linalg.norm(np.einsum("mii->mi", transformed), axis=0),
+        )
+        size[size == 0] = 1  # the slope of such a row is zero too
+        return float(np.max(move / size[:, None], where=self.free, initial=0.0))
+
+
+class LeastSquaresCriterion(QuadraticCriterion):
+    """Equation (15): Σ_m ‖off(H R_m Hᵀ)‖²."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lam != 0:
+            raise InputError("criterion (15) has no penalty; SparseCriterion takes lam")
+
+    def misfit(self, residuals: Array) -> float:
+        return float(np.vdot(residuals, residuals))
+
+    def row_problem(self, H: Array, row: int) -> RowLeastSquares:
+        return RowLeastSquares.from_covariances(self.R, H, row, fixed=self._fixed(row))
+
+
+class SparseCriterion(QuadraticCriterion):
+    """Equation (21): ½ Σ_m ‖off(H R_m Hᵀ)‖² + λ‖H‖₁."""
+
+    def misfit(self, residuals: Array) -> float:
+        return float(np.vdot(residuals, residuals)) / 2
+
+    def row_problem(self, H: Array, row: int) -> RowLasso:
+        return RowLasso.from_covariances(self.R, H, row, fixed=self._fixed(row), lam=self.lam / 2)
+
+
+class RobustCriterion(Criterion):
+    """Equation (27): Σ_m ‖off(H R_m Hᵀ)‖₁ + λ‖H‖₁. Its test of optimality is `row_gain`."""
+
+    def misfit(self, residuals: Array) -> float:
+        return float(np.abs(residuals).sum())
+
+    def row_problem(self, H: Array, row: int) -> RowRobust:
+        return RowRobust.from_covariances(self.R, H, row, fixed=self._fixed(row), lam=self.lam / 2)
