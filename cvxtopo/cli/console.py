@@ -1,0 +1,70 @@
+"""What every command shares: exit statuses, one-line errors, plain warnings and progress bars."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any
+
+import click
+
+from cvxtopo import progress
+from cvxtopo.errors import InputError, MissingExtraError
+
+# A loop that ends sooner than this never shows a bar.
+SECONDS_BEFORE_A_BAR = 1.0
+
+
+class Status(IntEnum):
+    """Exit statuses."""
+
+    OK = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    # As shells report a process that SIGINT ended.
+    INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    """Runs a command so that neither a user's mistake nor Ctrl-C ends in a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings(), progress.shown_by(_bar):
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has left
+        except (InputError, MissingExtraError, OSError) as error:
+            tell(f"Error: {error}")
+        except MemoryError:
+            tell("Error: out of memory; use fewer columns or rows")
+        except KeyboardInterrupt:
+            tell("\nInterrupted.")
+            sys.exit(Status.INTERRUPTED)
+        sys.exit(Status.BAD_INPUT)
+
+
+def tell(text: str) -> None:
+    """Write a line for people to standard error."""
+    click.echo(text, err=True)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode(file=sys.stderr):
+        tell(f"Warning: {message}")
+
+
+def _bar(steps: Iterable[Any], label: str, total: int | None) -> Iterable[Any]:
+    if not sys.stderr.isatty():
+        return steps
+    from tqdm import tqdm
+
+    # The generator hides a length that is only an iteration limit.
+    return tqdm((step for step in steps), label, total, leave=False, delay=SECONDS_BEFORE_A_BAR)
