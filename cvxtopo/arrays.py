@@ -53,7 +53,8 @@ def symmetric_array(name: str, value: ArrayLike) -> Array:
     if uneven.any():
         i, j = np.argwhere(uneven)[0]
         raise InputError(
-            f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} and [{j}, {i}] is {matrix[j, i]:.8g}"
+            f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} "
+            f"and [{j}, {i}] is {matrix[j, i]:.8g}"
         )
     return read_only((matrix + matrix.T) / 2)
 
