@@ -60,7 +60,7 @@ class DirectedEstimator(BaseEstimator, ABC):
         """Fit columns already divided by `self.scale_`; `known` is like A, with NaN where unknown."""
 
     def fit(self, X: Any, y: None = None, *, segments: Any = None) -> Self:
-        """Fit samples (rows), split by the labels in `segments` or by `window`. Means are removed per segment."""
+        """Fit samples (rows), split by the labels in `segments` or by `window`, and centred per segment."""
         return self._fit(self._read_samples(X, segments))
 
     def fit_covariance(self, S: Any, *, n_samples: Any, names: Iterable[Any] | None = None) -> Self:
@@ -107,7 +107,7 @@ class DirectedEstimator(BaseEstimator, ABC):
         return Segments.from_covariances(stack, n_samples, record_names(self, names, stack.shape[1]))
 
     def _fit(self, segments: Segments, **extras: Any) -> Self:
-        """Run `_estimate(segments, known, **extras)` in working units, and record the result in the caller's."""
+        """Run `_estimate(segments, known, **extras)` in working units; record the result in the caller's."""
         names = segments.names
         if len(names) < 2:
             raise InputError("a directed graph needs at least 2 nodes, but the data have 1 feature(s)")

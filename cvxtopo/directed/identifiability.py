@@ -38,7 +38,7 @@ class Identifiability:
     unseparated: tuple[tuple[str, ...], ...]
     """Groups of nodes whose inputs the data do not tell apart, so that their in-links are uncertain."""
     contradicted_anchors: pd.DataFrame
-    """source, target, the anchor's weight, the estimate without it, and z, their distance in standard errors."""
+    """Per anchor: source, target, weight, the estimate without it, and z, the miss in standard errors."""
 
     @property
     def unique(self) -> bool:

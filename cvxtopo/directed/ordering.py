@@ -47,7 +47,7 @@ def row_order(dense: Diagonalizer, known: Array) -> Indices:
     stable, anchored = stable_order(dense.G), anchored_rows(known)
     if not anchored.size:
         return stable
-    allowed = dense.G**2 > _LEAST_PIVOT_Z**2 * (dense.mixing @ dense.G**2)
+    allowed = _LEAST_PIVOT_Z**2 * (dense.mixing @ dense.G**2) < dense.G**2
     allowed[stable, np.arange(len(stable))] = True
     cost = np.where(allowed, _instability(dense.G), np.inf)
     for node in anchored:
