@@ -1,0 +1,84 @@
+"""A row problem with its known entries eliminated, as in (18), and its units removed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cvxtopo.arrays import Array, Indices, Mask
+
+# A singular value of unit columns below this counts as zero: forming W = H R leaves noise this large.
+RANK_TOLERANCE = 1e-12
+# An entry whose effect on the residual is this small, beside the other entries', is rounding noise.
+ZERO_TOLERANCE = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class ReducedRow:
+    """Minimise ½‖Ax + e‖² (degree 2) or ‖Ax + e‖₁ (degree 1), plus Σ weights |x|.
+
+    The columns of A and the vector e have unit length, so rescaled data give the same numbers.
+    Free entries that no data could pay the penalty for are zero, and have no column here.
+    """
+
+    A: Array
+    e: Array
+    weights: Array
+    degree: int
+    columns: Indices
+    """The entries of h that x stands for."""
+    entry_units: Array
+    residual_unit: float
+    known: Array
+    """h with its free entries zero."""
+
+    @classmethod
+    def of(cls, W: Array, free: Mask, h: Array, lam: float, degree: int) -> Self:
+        """Reduce the problem whose known entries are those of `h` outside `free`."""
+        known = np.where(free, 0.0, h)
+        e = W @ known
+        unit = float(np.linalg.norm(e))
+        lengths = np.sqrt(np.einsum("ij,ij->j", W, W))
+        # No dual point has a larger inner product with the column than this.
+        reach = lengths * unit if degree == 2 else np.abs(W).sum(axis=0)
+        columns = np.flatnonzero(free & (reach > lam) & (lengths > 0) & (unit > 0))
+        unit, lengths = unit or 1.0, lengths[columns]
+        weights = lam / lengths / unit ** (degree - 1)
+        return cls(W[:, columns] / lengths, e / unit, weights, degree, columns, unit / lengths, unit, known)
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    def objective(self, x: Array) -> float:
+        residual = self.A @ x + self.e
+        fit = residual @ residual / 2 if self.degree == 2 else np.abs(residual).sum()
+        return float(fit + self.weights @ np.abs(x))
+
+    def to_x(self, h: Array) -> Array:
+        return h[self.columns] / self.entry_units
+
+    def to_h(self, x: Array) -> Array:
+        """The whole row in the caller's units, with rounding noise set to exact zeros."""
+        h = self.known.copy()
+        h[self.columns] = np.where(np.abs(x) > ZERO_TOLERANCE, x * self.entry_units, 0.0)
+        return h
+
+    @property
+    def dual_unit(self) -> float:
+        """What a dual point of this problem is multiplied by to suit the caller's."""
+        return self.residual_unit ** (self.degree - 1)
+
+    @cached_property
+    def compressed(self) -> tuple[Array, Array]:
+        """A triangular (A, e) with the same ‖Ax + e‖₂ for every x. It does not keep the l1 norm."""
+        triangle = np.linalg.qr(np.column_stack([self.A, self.e]), mode="r")
+        return triangle[:, :-1], triangle[:, -1]
+
+
+def truncated_svd(A: Array) -> tuple[Array, Array, Array]:
+    """U, s, Vᵀ of a matrix of unit columns, at its numerical rank."""
+    U, s, Vt = np.linalg.svd(A, full_matrices=False)
+    rank = np.count_nonzero(s > RANK_TOLERANCE)
+    return U[:, :rank], s[:rank], Vt[:rank]
