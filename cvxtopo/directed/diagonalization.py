@@ -10,7 +10,6 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from cvxtopo import progress
 from cvxtopo.arrays import EPS, Array
@@ -93,27 +92,29 @@ def diagonalize(
     """
     n_nodes = covariances.shape[1]
     with blas_threads_for(n_nodes):
-        pooled = np.tensordot(weights, covariances, 1)
-        whitener = solve_triangular(np.linalg.cholesky(pooled), np.eye(n_nodes), lower=True)
+        whitener = _symmetric_whitener(np.tensordot(weights, covariances, 1))
         white = whitener @ covariances @ whitener.T
         diagonals = np.einsum("mii->mi", white)
         white /= np.maximum(diagonals.mean(axis=1), EPS)[:, None, None]
         if shrinkage is not None:
             diagonals += (shrinkage / (1 - shrinkage))[:, None]
-        single = n_nodes >= _SMALLEST_SINGLE_PRECISION_ORDER
-        coarse = white.astype(np.float32) if single else white
-        G, n_iter = _principal_rows(coarse, weights), 0
-        if single:
-            rough = _descend(coarse, weights, G, max(tol, _SINGLE_PRECISION_GRADIENT), max_iter)
+        G, n_iter = np.eye(n_nodes), 0
+        if n_nodes >= _SMALLEST_SINGLE_PRECISION_ORDER:
+            coarse, rough_tol = white.astype(np.float32), max(tol, _SINGLE_PRECISION_GRADIENT)
+            rough = _descend(coarse, weights, G.astype(np.float32), rough_tol, max_iter)
             G, n_iter = rough.G, rough.n_iter
         fine = _descend(white, weights, G.astype(np.float64), tol, max_iter - n_iter)
         return Diagonalization(fine.G @ whitener, n_iter + fine.n_iter, fine.converged)
 
 
-def _principal_rows(white: Array, weights: Array) -> Array:
-    """A start that is exact for exact covariances, and blind to the order and units of the nodes."""
-    stacked = (white * np.sqrt(weights).astype(white.dtype)[:, None, None]).reshape(-1, white.shape[1])
-    return np.linalg.eigh(stacked.T @ stacked)[1].T
+def _symmetric_whitener(pooled: Array) -> Array:
+    """Of all whiteners the one that keeps each row closest to its own node, as the rows of I − A are.
+
+    That makes it a good start, and one that is blind to the order and units of the nodes.
+    """
+    deviation = np.sqrt(np.diag(pooled))
+    eigenvalues, vectors = np.linalg.eigh(pooled / np.outer(deviation, deviation))
+    return (vectors / np.sqrt(np.maximum(eigenvalues, EPS))) @ vectors.T / deviation
 
 
 class _Point:
