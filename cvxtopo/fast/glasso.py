@@ -1,0 +1,5 @@
+"""The quickest method for SparsePrecision and LaplacianPrecision."""
+
+from cvxtopo.fast.logdet_admm import solve
+
+__all__ = ["solve"]

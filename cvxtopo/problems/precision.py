@@ -1,0 +1,116 @@
+"""The convex baselines of the DiLat slides: GLasso, LV-GGM and GenLap.
+
+`alpha` is a matrix of weights, used as given, or a number, which spares the diagonal.
+`penalize_diagonal=True` extends a number to the diagonal; `False` also clears a matrix's diagonal.
+"""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxtopo.arrays import Array, non_negative
+from cvxtopo.problems import boundedness
+from cvxtopo.problems.base import Values
+from cvxtopo.problems.definite import cholesky, logdet
+from cvxtopo.problems.logdet import FEASIBILITY_TOLERANCE, LogDetProblem, Weight, relative_to_diagonal
+
+
+@dataclass(frozen=True, eq=False)
+class _DirectPrecision(LogDetProblem):
+    """A problem in which C is itself the precision."""
+
+    S: Array
+    alpha: Any
+    _: KW_ONLY
+    penalize_diagonal: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._read_data(diagonal_by_default=False)
+
+    @property
+    def shapes(self) -> Mapping[str, tuple[int, ...]]:
+        return {"C": self.S.shape}
+
+    def precision(self, values: Values) -> Array:
+        return values["C"]
+
+
+@dataclass(frozen=True, eq=False)
+class SparsePrecision(_DirectPrecision):
+    """The graphical lasso: minimise −logdet C + tr(S C) + <alpha, |C|>."""
+
+
+@dataclass(frozen=True, eq=False)
+class LaplacianPrecision(_DirectPrecision):
+    """The graphical lasso over generalised Laplacians: no entry of C off the diagonal is positive."""
+
+    @cached_property
+    def dual_box(self) -> tuple[Array, Array]:
+        return -self.alpha, np.where(np.eye(self.size, dtype=bool), self.alpha, np.inf)
+
+    def _broken_constraint(self, values: Values) -> str | None:
+        if reason := super()._broken_constraint(values):
+            return reason
+        C = values["C"]
+        if np.count_nonzero(C > 0) > self.size:
+            edges = relative_to_diagonal(C, C) - np.eye(self.size)
+            if edges.max() > FEASIBILITY_TOLERANCE:
+                i, j = np.unravel_index(edges.argmax(), edges.shape)
+                return f"C[{i}, {j}] is {C[i, j]:.3g}, but no entry off the diagonal may be positive"
+        return None
+
+    def _check_bounded(self) -> None:
+        unit, _ = self.normalised
+        boundedness.require_no_perfect_pair(unit.S, unit.alpha)
+
+
+@dataclass(frozen=True, eq=False)
+class LatentPrecision(LogDetProblem):
+    """Minimise −logdet(C − L) + tr(S (C − L)) + <alpha, |C|> + beta tr L over C and L ⪰ 0."""
+
+    S: Array
+    alpha: Any
+    beta: Weight
+    _: KW_ONLY
+    penalize_diagonal: bool | None = None
+
+    _precision_formula = "C − L"
+
+    def __post_init__(self) -> None:
+        self._read_data(diagonal_by_default=False)
+        self.__dict__["beta"] = non_negative("beta", self.beta)
+
+    @property
+    def shapes(self) -> Mapping[str, tuple[int, ...]]:
+        return {"C": self.S.shape, "L": self.S.shape}
+
+    def precision(self, values: Values) -> Array:
+        return values["C"] - values["L"]
+
+    def penalty(self, values: Values) -> float:
+        return super().penalty(values) + float((self.beta * values["L"].diagonal()).sum())
+
+    def _broken_constraint(self, values: Values) -> str | None:
+        if reason := super()._broken_constraint(values):
+            return reason
+        L = relative_to_diagonal(values["L"], values["C"])
+        if cholesky(L + FEASIBILITY_TOLERANCE * np.eye(self.size)) is None:
+            return "L is not positive semidefinite"
+        return None
+
+    def _dual_objective(self, dual: Values) -> float:
+        U = self._boxed(dual["U"])
+        if not np.isfinite(U).all():
+            return -np.inf
+        return self.size + logdet(self.S + boundedness.into_cone(U, self.alpha, self.beta))
+
+    def _check_bounded(self) -> None:
+        unit, _ = self.normalised
+        boundedness.require_definite_completion(unit.S, unit.alpha, unit.beta)
+
+    def _in_units(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
+        fields, factors = super()._in_units(scale)
+        return fields | {"beta": self.beta * scale**2}, factors | {"L": factors["C"]}
