@@ -1,0 +1,206 @@
+"""The usual mistakes, each tried on a failed answer until one explains it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxtopo.arrays import Array, real_array
+from cvxtopo.errors import InputError
+from cvxtopo.problems.base import Problem, Values
+from cvxtopo.problems.dilat import DiLatStep
+from cvxtopo.problems.rows import RowProblem
+from cvxtopo.solving import model, solve_quietly
+from cvxtopo.verification.evidence import UNEXPLAINED_GAP, Diagnosis, Failure
+from cvxtopo.verification.factors import penalty_factor
+from cvxtopo.verification.geometry import distance
+from cvxtopo.verification.reference import Reference
+
+# An answer has to be this far along from a cold start before it is called unfinished rather than wrong.
+UNFINISHED_PROGRESS = 0.5
+# The share of the distance to the reference that a predicted wrong answer may leave.
+UNEXPLAINED_DISTANCE = 1e-2
+# Each fixed entry that is tried alone costs a solve.
+MOST_ENTRIES_TRIED = 8
+# Other groupings have only a CVXPY model, which takes seconds past this many nodes.
+MOST_NODES_REGROUPED = 100
+
+_TRANSPOSED = Diagnosis("transposed", "B is transposed: its rows are observed nodes, its columns latent ones")
+
+
+def diagnose(reference: Reference, given: Values) -> Diagnosis | None:
+    """The first usual mistake that explains why `given` is not a minimiser."""
+    failure = Failure(reference, given)
+    with np.errstate(all="ignore"):  # the answer may be wild
+        return next((found for found in _suspects(failure) if found), None)
+
+
+def diagnose_shape(problem: Problem, answer: Any) -> Diagnosis | None:
+    """The mistake in a malformed answer, if it is well-formed once B is transposed."""
+    if not isinstance(problem, DiLatStep) or not isinstance(answer, Mapping):
+        return None
+    try:
+        problem.read_values({**answer, "B": real_array("B", answer.get("B", ())).T})
+    except InputError:
+        return None
+    return _TRANSPOSED
+
+
+def _suspects(failure: Failure) -> Iterator[Diagnosis | None]:
+    """Those that need no solve come first, and those with a free parameter last."""
+    problem = failure.problem
+    if isinstance(problem, RowProblem):
+        yield from _row_mistakes(failure, problem)
+    else:
+        yield from _matrix_slips(failure)
+        if isinstance(problem, DiLatStep):
+            yield from _latent_slips(failure, problem)
+    if not np.isfinite(failure.excess):
+        return
+    if not isinstance(problem, RowProblem):
+        yield _diagonal(failure, problem)
+    yield penalty_factor(failure)
+    if isinstance(problem, DiLatStep):
+        yield from _latent_models(failure, problem)
+    yield _stopped_early(failure)
+
+
+def _row_mistakes(failure: Failure, problem: RowProblem) -> Iterator[Diagnosis]:
+    h, index = failure.given["h"], problem.fixed_index
+    negated = -h
+    if failure.mended_by(h=negated):
+        yield Diagnosis("sign", "the sign of h is flipped")
+    negated[index] = problem.fixed_values
+    if failure.mended_by(h=negated):
+        yield Diagnosis("sign", "the sign of the free entries is flipped: h is a row of I − A, not of A")
+    if not np.isfinite(failure.excess):
+        j = int(index[np.argmax(np.abs(h[index] - problem.fixed_values))])
+        if not np.isclose(h[j], problem.fixed[j], rtol=UNEXPLAINED_GAP, atol=0):
+            flipped = np.isclose(h[j], -problem.fixed[j], rtol=UNEXPLAINED_GAP, atol=0)
+            yield (
+                Diagnosis("sign", f"the sign of the fixed entry h[{j}] is flipped")
+                if flipped
+                else Diagnosis("fixed-entry", f"the fixed entry h[{j}] is ignored")
+            )
+        return
+    yield from _overwritten_entries(failure, problem)
+
+
+def _overwritten_entries(failure: Failure, problem: RowProblem) -> Iterator[Diagnosis]:
+    """The solver left fixed entries out of the fit, and put them into the answer afterwards."""
+    h, error = failure.values["h"], distance(problem, failure.values, failure.reference.enclosure.values)
+    anchors = [j for j, value in problem.fixed.items() if value != 1]
+    groups = [[j] for j in problem.fixed][:MOST_ENTRIES_TRIED] + ([anchors] if len(anchors) > 1 else [])
+    for group in groups if len(problem.fixed) > 1 else ():
+        text = f"the fixed entry h{group} is ignored in the fit, and only written into the answer"
+        without = h.copy()
+        without[group] = 0
+        if failure.solves(
+            failure.variant(fixed={**problem.fixed, **dict.fromkeys(group, 0.0)}), {"h": without}
+        ):
+            yield Diagnosis("fixed-entry", text)
+        freed = failure.variant(fixed={j: value for j, value in problem.fixed.items() if j not in group})
+        if freed:
+            predicted = freed[1].values["h"].copy()
+            predicted[group] = h[group]
+            if distance(problem, failure.values, {"h": predicted}) <= UNEXPLAINED_DISTANCE * error:
+                yield Diagnosis("fixed-entry", text)
+
+
+def _matrix_slips(failure: Failure) -> Iterator[Diagnosis]:
+    C, L = failure.given["C"], failure.given.get("L")
+    if failure.mended_by(C=-C):
+        yield Diagnosis("sign", "the sign of C is flipped")
+    if failure.mended_by(C=2 * np.diag(np.diag(C)) - C):
+        yield Diagnosis("sign", "the sign of C is flipped off the diagonal, as in a partial correlation")
+    if L is not None and failure.mended_by(L=-L):
+        yield Diagnosis("sign", "the sign of L is flipped: the precision is C − L")
+    if L is not None and failure.mended_by(C=C + L):
+        yield Diagnosis("wrong-variable", "C holds the marginal precision C − L, not the sparse part")
+    if np.linalg.slogdet(C).sign > 0 and failure.mended_by(C=np.linalg.inv(C)):
+        yield Diagnosis("wrong-variable", "C holds a covariance, the inverse of the precision")
+
+
+def _latent_slips(failure: Failure, problem: DiLatStep) -> Iterator[Diagnosis]:
+    C, B = failure.given["C"], failure.given["B"]
+    if failure.mended_by(B=-B):
+        yield Diagnosis("sign", "the sign of B is flipped")
+    if B.shape[0] == B.shape[1] and failure.mended_by(B=B.T):
+        yield _TRANSPOSED
+    if any(failure.mended_by(B=other) for other in (B.reshape(B.shape[::-1]).T, B.T.reshape(B.shape))):
+        yield Diagnosis("transposed", "B is transposed in memory: rows were read as columns")
+    if failure.mended_by(B=problem.B_of(B)):
+        yield Diagnosis("wrong-variable", "B holds W = B theta2")
+    if failure.mended_by(C=C + B @ problem.theta2 @ B.T):
+        yield Diagnosis(
+            "wrong-variable", "C holds the marginal precision C − B theta2 Bᵀ, not the sparse part"
+        )
+
+
+def _diagonal(failure: Failure, problem: Any) -> Diagnosis | None:
+    alpha = problem.alpha.copy()
+    spared = not np.diag(alpha).any()
+    np.fill_diagonal(alpha, alpha.max() if spared else 0)
+    if not problem.alpha.any() or not failure.solves(failure.variant(alpha=alpha, penalize_diagonal=None)):
+        return None
+    if spared:
+        return Diagnosis("diagonal", "the diagonal of C is penalised, but this problem spares it")
+    return Diagnosis("diagonal", "the diagonal of C is not penalised, but this problem penalises it")
+
+
+def _latent_models(failure: Failure, problem: DiLatStep) -> Iterator[Diagnosis]:
+    if failure.solves(failure.variant(theta2=problem.theta2_inverse)):
+        yield Diagnosis("wrong-variable", "theta2 is used as a covariance, but it is a precision")
+    if problem.beta == 0 or sum(problem.B0.shape) > MOST_NODES_REGROUPED:
+        return
+    identity = np.eye(len(problem.theta2))
+    if _solves_with_groups(failure, problem, problem.theta2, axis=1):
+        yield Diagnosis("group-axis", "the groups are on the wrong axis: rows of B theta2, not its columns")
+    if _solves_with_groups(failure, problem, identity, axis=0):
+        yield Diagnosis("group-variable", "the groups are columns of B, not of B theta2")
+    if _solves_with_groups(failure, problem, identity, axis=1):
+        yield Diagnosis("group-axis", "the groups are on the wrong axis: rows of B, not columns of B theta2")
+
+
+def _solves_with_groups(failure: Failure, problem: DiLatStep, factor: Array, *, axis: int) -> bool:
+    """Whether the answer is a minimiser when the penalty sums the norms of `B factor` along `axis`."""
+    import cvxpy as cp
+
+    ungrouped = replace(problem, beta=0.0)
+    changed = model(ungrouped)
+    changed.objective += problem.beta * cp.sum(cp.norm(changed.variables["B"] @ factor, axis=axis))
+
+    def objective(values: Values) -> float:
+        return (
+            ungrouped.objective(values) + problem.beta * np.linalg.norm(values["B"] @ factor, axis=axis).sum()
+        )
+
+    try:
+        best = ungrouped.read_values(solve_quietly(changed).values)
+    except InputError:
+        return False
+    # This optimum has no certificate, so the two objectives must agree from either side.
+    low, high = sorted((objective(failure.values), objective(best)))
+    return failure.explained(high, low, problem)
+
+
+def _stopped_early(failure: Failure) -> Diagnosis | None:
+    problem = failure.problem
+    cold = problem.objective(_cold_start(problem))
+    remaining = failure.excess / np.float64(cold - failure.reference.enclosure.objective)
+    if not 0 <= remaining <= 1 - UNFINISHED_PROGRESS:
+        return None
+    return Diagnosis(
+        "stopped-early",
+        f"the solver may have stopped early: no other usual mistake fits, and {100 * remaining:.2g}% "
+        "of the way from a cold start to the optimum is left",
+    )
+
+
+def _cold_start(problem: Any) -> Values:
+    """Where solvers usually begin: free entries at zero, or a diagonal C with no latent part."""
+    if isinstance(problem, RowProblem):
+        return {"h": problem.known}
+    zeros = {name: np.zeros(shape) for name, shape in problem.shapes.items()}
+    return zeros | {"C": np.diag(1 / np.diag(problem.S + problem.alpha))}
