@@ -1,0 +1,152 @@
+"""The convex baselines of the DiLat slides: GLasso, GenLap and LV-GGM."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cvxtopo.arrays import Array
+from cvxtopo.problems.logdet import relative_to_diagonal
+from cvxtopo.problems.precision import LaplacianPrecision, LatentPrecision, SparsePrecision
+from cvxtopo.problems.solution import Solution
+from cvxtopo.solving import Solver, solve_quietly
+from cvxtopo.undirected.base import UndirectedEstimator
+from cvxtopo.undirected.covariance import Observations
+from cvxtopo.undirected.fit import Fit, Method
+from cvxtopo.undirected.penalty_selection import noise_level, typical_variance
+
+# Smaller eigenvalues of L, relative to the diagonal of C, are the solver's error.
+_NEGLIGIBLE_EIGENVALUE = 1e-6
+# Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
+_BETA_STEPS = (4.0, 2.0, 1.0, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class _ConvexMethod:
+    problem_class: Any
+    penalize_diagonal: bool | None
+    solver: Solver
+    tol: float | None
+    max_iter: int | None
+
+    def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit:
+        penalties = (alpha,) if latent is None else (alpha, latent)
+        problem = self.problem_class(S, *penalties, penalize_diagonal=self.penalize_diagonal)
+        solution = solve_quietly(
+            problem, self.solver, tol=self.tol, start=_read_start(start), max_iter=self.max_iter
+        )
+        C, L = solution.values["C"], solution.values.get("L")
+        gap = np.nan if solution.gap is None else solution.gap
+        history = [{"objective": solution.objective, "stationarity": gap, "gap": gap}]
+        rank = (
+            0
+            if L is None
+            else np.sum(np.linalg.eigvalsh(relative_to_diagonal(L, C)) > _NEGLIGIBLE_EIGENVALUE)
+        )
+        return Fit(C, history, max(solution.n_iter, 1), solution.converged, L, int(rank), warm=solution)
+
+
+def _read_start(start: Any) -> Solution | Mapping[str, Any] | None:
+    if start is None or isinstance(start, Solution | Mapping):
+        return start
+    C = getattr(start, "sparse_precision_", start)
+    return {"C": C, "L": getattr(start, "low_rank_", np.zeros(np.shape(C)))}
+
+
+class _ConvexEstimator(UndirectedEstimator):
+    _problem_class: ClassVar[type]
+
+    def __init__(
+        self,
+        alpha: Any = None,
+        *,
+        penalize_diagonal: bool | None = None,
+        selection: str = "auto",
+        correlation: str = "pearson",
+        solver: Solver = "fast",
+        init: Any = None,
+        warm_start: bool = False,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.penalize_diagonal = penalize_diagonal
+        self.selection = selection
+        self.correlation = correlation
+        self.solver = solver
+        self.init = init
+        self.warm_start = warm_start
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _method(self, data: Observations) -> Method:
+        return _ConvexMethod(
+            self._problem_class, self.penalize_diagonal, self.solver, self.tol, self.max_iter
+        )
+
+
+class GLasso(_ConvexEstimator):
+    """The graphical lasso (Friedman, Hastie and Tibshirani 2008), which solves `SparsePrecision`.
+
+    `alpha` is a number or a matrix of weights. Left as None, `selection` chooses the edges:
+    "auto" (tests, refits and extended BIC), "ebic", "cv" or "stability". `tol` is the certified gap.
+    """
+
+    _problem_class = SparsePrecision
+
+
+class GenLap(_ConvexEstimator):
+    """A generalised Laplacian (Pavez and Ortega 2016): `GLasso` with no negative partial correlation."""
+
+    _problem_class = LaplacianPrecision
+    _only_positive_edges = True
+
+
+class LVGGM(_ConvexEstimator):
+    """A sparse graph less a low-rank effect of hidden nodes (Chandrasekaran, Parrilo and Willsky 2012).
+
+    It solves `LatentPrecision`, where `beta` weighs the trace of `low_rank_`. Options are `GLasso`'s.
+    """
+
+    _problem_class = LatentPrecision
+    _latent_name = "beta"
+
+    def __init__(
+        self,
+        alpha: Any = None,
+        beta: float | None = None,
+        *,
+        penalize_diagonal: bool | None = None,
+        selection: str = "auto",
+        correlation: str = "pearson",
+        solver: Solver = "fast",
+        init: Any = None,
+        warm_start: bool = False,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            alpha,
+            penalize_diagonal=penalize_diagonal,
+            selection=selection,
+            correlation=correlation,
+            solver=solver,
+            init=init,
+            warm_start=warm_start,
+            tol=tol,
+            max_iter=max_iter,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.beta = beta
+
+    def _latent_grid(self, data: Observations) -> Sequence[float]:
+        unit = typical_variance(data.S) * noise_level(data.n_samples) * len(data.S) ** 0.5
+        return [step * unit for step in _BETA_STEPS]

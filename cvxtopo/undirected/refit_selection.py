@@ -1,0 +1,103 @@
+"""The default rule: penalised fits propose edges, tests correct them, and unpenalised refits compete.
+
+A penalty small enough to keep the weak true edges also admits false ones, which make up for the
+shrinkage of the strong. Testing and refitting without the penalty removes both faults.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxtopo.arrays import Array, Mask
+from cvxtopo.problems.definite import unit_diagonal
+from cvxtopo.selection import run_many
+from cvxtopo.undirected.fit import Fit, deviance
+from cvxtopo.undirected.penalty_selection import Choice, PathPoint, Scan, along_path, plain_alpha
+from cvxtopo.undirected.stepwise import improved, most_neighbours, price_of_edges
+
+# Two correlations differ by less than this, so a pair with this weight gets no edge.
+_FORBIDDING_WEIGHT = 2.0
+# With fewer samples than nodes a refit need not exist. This weight, over the sample count, sees to it.
+_BOUNDING_WEIGHT = 0.01
+_PROPOSALS = 4
+# Edges and latent part are fitted in turn at most this often.
+_ROUNDS = 4
+
+
+def by_refit(scan: Scan, *, positive: bool = False) -> Choice:
+    """The refit with the least extended BIC. `scan.data` must be standardised."""
+    outcomes = run_many(
+        partial(_best_refit, scan, positive), scan.latents, n_jobs=scan.n_jobs, label="penalty paths"
+    )
+    path = [point for points, _, _ in outcomes for point in points]
+    _, best, fit = min(outcomes, key=lambda outcome: outcome[1].score)
+    note = "Edges chosen by likelihood-ratio tests and extended BIC; their weights are refitted without a penalty."
+    return Choice.at(best, fit, path, note)
+
+
+def proposing_alphas(R: Array, n_samples: float) -> list[float]:
+    """From the penalty that leaves no edge down to the size of the largest chance correlations."""
+    largest = float(np.abs(np.triu(R, 1)).max())
+    noise = plain_alpha(R, n_samples)
+    return np.geomspace(max(largest, 2 * noise), noise, _PROPOSALS).tolist()
+
+
+def support_weights(edges: Mask, n_samples: float) -> Array:
+    """The l1 weights under which a fit to a correlation matrix is the unpenalised one on `edges`."""
+    weights = np.where(
+        edges, 0.0 if n_samples > len(edges) else _BOUNDING_WEIGHT / n_samples, _FORBIDDING_WEIGHT
+    )
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+def _best_refit(scan: Scan, positive: bool, latent: Any) -> tuple[list[PathPoint], PathPoint, Fit]:
+    R, n = scan.data.S, scan.n_samples
+    points: list[PathPoint] = []
+    scored: dict[bytes, tuple[int, float]] = {}
+    best: tuple[PathPoint, Fit] | None = None
+    for alpha, fit in zip(scan.alphas, along_path(scan.method, R, scan.alphas, latent), strict=False):
+        edges = _strongest_edges(fit, int(most_neighbours(n)))
+        reached = []
+        for _ in range(_ROUNDS):
+            edges = improved(edges, _without_latent_nodes(R, fit), n, positive=positive)
+            key = np.flatnonzero(edges).tobytes()
+            if key in scored:
+                reached.append(scored[key])
+                break
+            fit = scan.method(R, support_weights(edges, n), latent, fit.warm)
+            scored[key] = fit.n_edges, _score(R, fit, n)
+            reached.append(scored[key])
+            if best is None or scored[key][1] < best[0].score:
+                best = PathPoint(alpha, latent, *scored[key]), fit
+            if fit.L is None:
+                break
+        points.append(PathPoint(alpha, latent, *min(reached, key=lambda outcome: outcome[1])))
+    assert best is not None
+    return points, points[points.index(best[0])], best[1]
+
+
+def _score(R: Array, fit: Fit, n_samples: float) -> float:
+    price = price_of_edges(fit.n_edges, len(R), n_samples) + fit.n_latent_parameters * np.log(n_samples)
+    return n_samples * deviance(R, fit.K) + price
+
+
+def _strongest_edges(fit: Fit, most: int) -> Mask:
+    """The fit's edges, less the weakest of any node that has more than `most`."""
+    edges = fit.edges
+    root = np.sqrt(fit.C.diagonal())
+    for node in np.flatnonzero(edges.sum(axis=1) > most):
+        strength = np.abs(fit.C[node]) / root
+        strength[node] = 0
+        edges[node, np.argsort(-strength)[most:]] = False
+    return edges & edges.T
+
+
+def _without_latent_nodes(R: Array, fit: Fit) -> Array:
+    """The expected correlation of the observed nodes once the latent nodes' effect is taken out."""
+    if fit.L is None or not fit.rank:
+        return R
+    K = fit.K
+    expected = np.linalg.solve(fit.C, fit.L + K @ R @ K)
+    return unit_diagonal(np.linalg.solve(fit.C, expected.T))
