@@ -62,7 +62,9 @@ _TABLE: dict[str, dict[str, str]] = {
 
 def model(problem: Problem, **options: Any) -> Model:
     """The CVXPY model of `problem` in the caller's units, to read, change and pass to `solve`."""
-    return _load(_entries(problem)["model"])(problem, **options)
+    built = _load(_entries(problem)["model"])(problem, **options)
+    built.magnitudes = _load("exact.rescaling:magnitudes")(problem)
+    return built
 
 
 def solve(

@@ -10,14 +10,13 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
 from cvxtopo.arrays import Array, Indices, Mask
 from cvxtopo.directed.anchors import anchored_rows
 from cvxtopo.directed.diagonalization import Diagonalizer
-from cvxtopo.directed.ordering import anchor_z_scores, row_order
+from cvxtopo.directed.ordering import anchor_z_scores, possible_moves, row_order, stable_twin
 from cvxtopo.directed.rotation import free_to_rotate
 from cvxtopo.directed.segments import Segments
 from cvxtopo.directed.separation import unseparated_groups
@@ -111,12 +110,12 @@ def assess(
             f"directions cannot be identified: the input variances of {listed(names[groups[0]])} are "
             "proportional across segments; give the in-links of all but one of them as anchors"
         )
-    moves = np.zeros_like(A, dtype=bool) if ordered else _possible_moves(H, known)
+    moves = np.zeros_like(A, dtype=bool) if ordered else possible_moves(H, known)
     breakers = _cycle_breakers(moves)
     suggested = sorted({*breakers, *(node for group in groups for node in group[:-1])})
     status: Literal["unique", "unique if stable", "not unique"] = "unique"
     if groups or breakers:
-        status = "not unique" if groups or not _is_stable(H, moves) else "unique if stable"
+        status = "not unique" if groups or stable_twin(H, known) is not H else "unique if stable"
     if dense is None and anchored_rows(known).size and not segments.proportional:
         dense = segments.diagonalizer
     return Identifiability(
@@ -149,16 +148,6 @@ def _unseparated(segments: Segments, known: Array) -> list[Indices]:
     return [np.sort(node_of_row[rows]) for rows in groups]
 
 
-def _possible_moves(H: Array, known: Array) -> Mask:
-    """`[k, i]`: row k, rescaled, could stand as node i's row without breaking an anchor."""
-    support = H != 0
-    forbidden = (known == 0) & ~np.eye(len(H), dtype=bool)
-    moves = support & (support.astype(np.float32) @ forbidden.T.astype(np.float32) == 0)
-    moves[:, np.nan_to_num(known).any(axis=1)] = False  # another row matches a known weight only by chance
-    np.fill_diagonal(moves, False)
-    return moves
-
-
 def _cycle_breakers(moves: Mask) -> list[int]:
     """Nodes that between them lie on every cycle; chosen greedily, so not always the fewest."""
     _, component = connected_components(moves, connection="strong")
@@ -173,13 +162,6 @@ def _cycle_breakers(moves: Mask) -> list[int]:
         remaining[gone] = False
         into, out_of = into - links[gone].sum(axis=0), out_of - links[:, gone].sum(axis=1)
     return breakers
-
-
-def _is_stable(H: Array, moves: Mask) -> bool:
-    cost = np.full(H.shape, np.inf)
-    cost[moves] = -np.log(np.abs(H[moves]))
-    np.fill_diagonal(cost, 0.0)
-    return bool(cost[linear_sum_assignment(cost)].sum() >= 0)
 
 
 def _contradictions(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import chdtri
 
-from cvxtopo.arrays import Array, Indices
+from cvxtopo.arrays import Array, Indices, Mask
 from cvxtopo.directed.anchors import anchored_rows
 from cvxtopo.directed.diagonalization import EXACT_SAMPLES, Diagonalizer
 from cvxtopo.directed.segments import Segments
@@ -40,6 +40,26 @@ def unit_diagonal(G: Array) -> Array:
 def stable_order(G: Array) -> Indices:
     """`order[i]` is the row of G for node i, such that the loops are as weak as can be."""
     return linear_sum_assignment(_instability(G).T)[1]
+
+
+def possible_moves(H: Array, known: Array) -> Mask:
+    """`[k, i]`: row k of a sparse H, rescaled, could stand as node i's row without breaking an anchor."""
+    support = H != 0
+    forbidden = (known == 0) & ~np.eye(len(H), dtype=bool)
+    moves = support.copy()
+    if (anchored := np.flatnonzero(forbidden.any(axis=1))).size:
+        moves[:, anchored] &= support.astype(float) @ forbidden[anchored].T == 0
+    moves[:, np.nan_to_num(known).any(axis=1)] = False  # another row matches a known weight only by chance
+    np.fill_diagonal(moves, False)
+    return moves
+
+
+def stable_twin(H: Array, known: Array) -> Array:
+    """A sparse H with its rows in the most stable order that the anchors allow; H itself if they are."""
+    cost = np.where(possible_moves(H, known), _instability(H), np.inf)
+    np.fill_diagonal(cost, 0.0)
+    nodes, order = linear_sum_assignment(cost.T)
+    return H if cost[order, nodes].sum() >= 0 else unit_diagonal(H[order])
 
 
 def row_order(dense: Diagonalizer, known: Array) -> Indices:

@@ -1,0 +1,118 @@
+"""Solve a model that the caller may have changed, and verify what can be verified without a certificate.
+
+The stock dual bounds say nothing about a changed problem. What remains is to recompute, outside
+the solver, the caller's constraints and the optimality conditions of the conic form.
+"""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxtopo.errors import InputError, SizeLimitError, UnboundedError
+from cvxtopo.exact.conic import quiet_about_accuracy, settings
+from cvxtopo.exact.model import Model
+from cvxtopo.exact.rescaling import Rescaling
+from cvxtopo.problems.solution import Solution
+
+DEFAULT_RESIDUAL = 1e-7
+# The solver is asked for this share of the tolerance, since its measure is not quite ours.
+_SOLVER_MARGIN = 1e-3
+# Entries this small, against their variable's magnitude, are a conic solver's way to write zero.
+_NEGLIGIBLE = 1e-8
+# Orders of a log-det's matrix. Clarabel factors a dense system in all of the matrix's entries.
+_LARGEST_ORDER = {"scs": 200, "clarabel": 60}
+
+
+def solve(model: Any, solver: Any, *, tol: float | None, max_iter: int | None) -> Solution:
+    """The values that a conic solver finds, with no lower bound. The model's variables keep them too."""
+    if not isinstance(model, Model):
+        raise InputError(
+            f"expected a problem, or a model from ct.model(problem), not a {type(model).__name__}"
+        )
+    if solver not in ("exact", "scs", "clarabel"):
+        raise InputError(
+            f'a model is solved by "exact", "scs" or "clarabel"; {solver!r} needs a stock problem'
+        )
+    original, tol = model.to_cvxpy(), tol or DEFAULT_RESIDUAL
+    if not original.is_dcp():
+        raise InputError("the model is not convex by CVXPY's rules (DCP); check the terms that were changed")
+    conic = _choose_solver(original, solver)
+    rescaling = Rescaling(original, model.magnitudes)
+    unit_free = rescaling.model.to_cvxpy()
+    residual = _solve_and_recheck(unit_free, settings(conic, tol * _SOLVER_MARGIN, max_iter))
+    _require_answer(unit_free, conic)
+    rescaling.copy_back()
+    unrounded = float(original.objective.value)
+    for negligible in (_NEGLIGIBLE, 0.0):
+        rescaling.copy_back(negligible)
+        objective = float(original.objective.value)
+        violation = max(map(rescaling.relative_violation, original.constraints), default=0.0)
+        if violation <= tol and objective <= unrounded + tol * abs(unrounded):
+            break
+    return Solution(
+        values={
+            name: np.array(expression.value, dtype=float) for name, expression in model.variables.items()
+        },
+        objective=objective,
+        lower_bound=None,
+        gap=None,
+        converged=bool(np.isfinite(objective) and violation <= tol and residual <= tol),
+        solver=conic,
+        n_iter=int(unit_free.solver_stats.num_iters or 0),
+        note=f"A model has no stock certificate. Recomputed outside the solver: its constraints hold to "
+        f"{violation:.0e} and the optimality conditions of its conic form to {residual:.0e}.",
+    )
+
+
+def _choose_solver(problem: cp.Problem, solver: str) -> str:
+    order = max(map(_log_det_order, [problem.objective, *problem.constraints]))
+    conic = solver if solver != "exact" else "scs" if order else "clarabel"
+    if order > _LARGEST_ORDER[conic]:
+        raise SizeLimitError(
+            f"{conic} takes log-det models up to order {_LARGEST_ORDER[conic]}, not {order}; "
+            'a stock problem of this size runs with solver="fast"'
+        )
+    return conic
+
+
+def _log_det_order(node: Any) -> int:
+    return (
+        node.args[0].shape[0]
+        if isinstance(node, cp.log_det)
+        else max(map(_log_det_order, node.args), default=0)
+    )
+
+
+def _solve_and_recheck(problem: cp.Problem, options: dict[str, Any]) -> float:
+    """The largest relative residual in Ax + s = b, Px + Aᵀy + c = 0 and the duality gap."""
+    data, chain, inverse = problem.get_problem_data(options.pop("solver"), solver_opts=options)
+    answer = chain.solve_via_data(problem, data, solver_opts=options)
+    with quiet_about_accuracy():
+        try:
+            problem.unpack_results(answer, chain, inverse)
+        except cp.SolverError:
+            return np.inf
+    found = (
+        (answer["x"], answer["y"], answer["s"])
+        if isinstance(answer, dict)
+        else (answer.x, answer.z, answer.s)
+    )
+    x, y, s = map(np.asarray, found)
+    A, b, c = data["A"], data["b"], data["c"]
+    Px = data["P"] @ x if "P" in data else np.zeros_like(x)
+    return max(_imbalance(A @ x, s, -b), _imbalance(Px, A.T @ y, c), _imbalance(x @ Px, c @ x, b @ y))
+
+
+def _imbalance(*terms: Any) -> float:
+    """How far terms that should cancel fail to, against the largest of them or 1."""
+    return float(np.max(np.abs(sum(terms)), initial=0) / np.max(np.abs(terms), initial=1))
+
+
+def _require_answer(problem: cp.Problem, conic: str) -> None:
+    if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        raise InputError(f"the model is infeasible: {conic} finds that its constraints contradict each other")
+    if problem.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE):
+        raise UnboundedError(f"the model is unbounded: {conic} finds a direction in which it falls for ever")
+    if any(variable.value is None for variable in problem.variables()):
+        raise InputError(f"{conic} could not solve the model; try the other of 'scs' and 'clarabel'")

@@ -1,0 +1,89 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.optimize import least_squares, nnls
+
+import cvxtopo as ct
+from cvxtopo import simulate
+
+rng = np.random.default_rng(0)
+W = rng.normal(size=(40, 8))
+DATA = simulate.subgraph_data(simulate.grid(3, 3), 5, random_state=0)
+S, T, B0 = np.cov(DATA.X.T), DATA.theta2, -0.3 * rng.random((5, 4))
+
+STOCK = {
+    "least squares": lambda c: ct.RowLeastSquares(c * W, {0: 1.0}),
+    "lasso": lambda c: ct.RowLasso(c * W, {0: 1.0, 3: -0.5}, 4 * c**2),
+    "robust": lambda c: ct.RowRobust(c * W, {0: 1.0}, 2 * c),
+    "sparse": lambda c: ct.SparsePrecision(c * S, 0.2 * c),
+    "laplacian": lambda c: ct.LaplacianPrecision(c * S, 0.1 * c),
+    "latent": lambda c: ct.LatentPrecision(c * S, 0.1 * c, 0.1 * c),
+    "step": lambda c: ct.DiLatStep(c * S, T / c, 0.1 * c, 0.05 * c, B0, trace_weight=0.01 * c),
+}
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1, 1e8])
+@pytest.mark.parametrize("name", STOCK)
+def test_an_unchanged_model_finds_the_certified_optimum_in_any_units_but_claims_no_certificate(name, scale):
+    problem = STOCK[name](scale)
+    found, certified = ct.solve(ct.model(problem)), ct.solve(problem, "admm", tol=1e-11)
+    assert found.converged
+    assert found.lower_bound is None
+    assert found.gap is None
+    assert "no stock certificate" in found.note
+    assert found.objective == pytest.approx(certified.objective, rel=1e-7)
+    for variable, expected in certified.values.items():
+        np.testing.assert_allclose(found.values[variable], expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("solver", ["clarabel", "scs"])
+def test_non_negative_edges_match_nnls(solver, scale):
+    model = ct.model(ct.RowLeastSquares(scale * W, {0: 1.0}))
+    model.constraints.append(model.variables["h"][1:] <= 0)
+    expected = nnls(W[:, 1:], W[:, 0])[0]
+    assert 0 < np.count_nonzero(expected) < 7
+    h = ct.solve(model, solver).values["h"]
+    np.testing.assert_allclose(-h[1:], expected, atol=1e-7)
+    np.testing.assert_array_equal(h[1:] == 0, expected == 0)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_huber_fit_matches_scipy(scale):
+    model = ct.model(ct.RowLeastSquares(scale * W, {0: 1.0}))
+    model.objective = cp.sum(cp.huber(scale * W @ model.variables["h"], 0.5 * scale))
+    expected = least_squares(
+        lambda x: W[:, 1:] @ x + W[:, 0], np.zeros(7), loss="huber", f_scale=0.5, ftol=1e-14, gtol=1e-14
+    )
+    np.testing.assert_allclose(ct.solve(model).values["h"][1:], expected.x, atol=1e-6)
+
+
+def test_a_sign_constraint_turns_glasso_into_genlap():
+    mixed = S * np.outer([1, -1, 1, 1, 1], [1, -1, 1, 1, 1])
+    model = ct.model(ct.SparsePrecision(mixed, 0.05))
+    model.constraints.append(cp.upper_tri(model.variables["C"]) <= 0)
+    expected = ct.solve(ct.LaplacianPrecision(mixed, 0.05), "admm", tol=1e-11).values["C"]
+    found = ct.solve(model).values["C"]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    np.testing.assert_array_equal(found == 0, expected == 0)
+
+
+def test_a_model_cut_short_is_not_converged():
+    with pytest.warns(ct.ConvergenceWarning):
+        assert not ct.solve(ct.model(STOCK["sparse"](1)), max_iter=30).converged
+
+
+def test_broken_models_are_refused_with_the_reason():
+    def changed(change):
+        model = ct.model(STOCK["lasso"](1))
+        change(model, model.variables["h"])
+        return model
+
+    with pytest.raises(ct.InputError, match="infeasible"):
+        ct.solve(changed(lambda model, h: model.constraints.append(h <= 0)))
+    with pytest.raises(ct.UnboundedError):
+        ct.solve(changed(lambda model, h: setattr(model, "objective", h[1])))
+    with pytest.raises(ct.InputError, match="not convex"):
+        ct.solve(changed(lambda model, h: setattr(model, "objective", -cp.norm1(h))))
+    with pytest.raises(ct.InputError, match="needs a stock problem"):
+        ct.solve(ct.model(STOCK["lasso"](1)), "admm")
