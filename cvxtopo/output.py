@@ -1,6 +1,7 @@
 """Files are written whole or not at all, and never over an input."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from cvxtopo.errors import InputError
 
 FilePath = str | os.PathLike[str]
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
 def check_destination(path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:
@@ -52,6 +54,16 @@ def whole_file(path: FilePath, *, inputs: Iterable[FilePath] = ()) -> Iterator[B
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def escaped(text: str) -> str:
+    """Text for a CSV field. An apostrophe in front keeps a spreadsheet from running it as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unescaped(text: str) -> str:
+    """The inverse of `escaped`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def _is_stream(path: Path) -> bool:

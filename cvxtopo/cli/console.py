@@ -13,6 +13,11 @@ from cvxtopo.errors import InputError, MissingExtraError
 
 # A loop that ends sooner than this never shows a bar.
 SECONDS_BEFORE_A_BAR = 1.0
+# The library's advice names Python arguments; these are the same on the command line.
+_SPELLINGS = {
+    "fit_covariance(S, n_samples=...)": "--covariance --n-samples N",
+    "raise max_iter": "raise --max-iter",
+}
 
 
 class Status(IntEnum):
@@ -40,7 +45,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has left
         except (InputError, MissingExtraError, OSError) as error:
-            tell(f"Error: {error}")
+            tell(f"Error: {_in_options(error)}")
         except MemoryError:
             tell("Error: out of memory; use fewer columns or rows")
         except KeyboardInterrupt:
@@ -54,11 +59,18 @@ def tell(text: str) -> None:
     click.echo(text, err=True)
 
 
+def _in_options(message: object) -> str:
+    text = str(message)
+    for python, option in _SPELLINGS.items():
+        text = text.replace(python, option)
+    return text
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     from tqdm import tqdm
 
     with tqdm.external_write_mode(file=sys.stderr):
-        tell(f"Warning: {message}")
+        tell(f"Warning: {_in_options(message)}")
 
 
 def _bar(steps: Iterable[Any], label: str, total: int | None) -> Iterable[Any]:

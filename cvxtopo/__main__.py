@@ -1,0 +1,6 @@
+"""`python -m cvxtopo`."""
+
+from cvxtopo.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="cvxtopo")

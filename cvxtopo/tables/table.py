@@ -1,0 +1,141 @@
+"""A file's rows and columns, whatever its format, with the row numbers that its owner sees."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cvxtopo.arrays import Array, Mask
+from cvxtopo.errors import InputError
+from cvxtopo.output import FilePath
+from cvxtopo.tables.cells import ambiguous, marks_fitting, number_in, other_mark, text_of
+from cvxtopo.tables.layout import Layout
+
+# Whether a column holds numbers is judged from this many of its cells.
+CELLS_JUDGED = 1000
+_PANDAS_PLACEHOLDER = re.compile(r"^Unnamed: \d+(\.\d+)?$")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells as stored, indexed by their row in the file. `names` is None without a header."""
+
+    cells: pd.DataFrame
+    names: tuple[str, ...] | None
+    decimal: str = "."
+    decimal_is_certain: bool = False
+    notes: tuple[str, ...] = ()
+    row_names: int = 0
+    """How many leading columns the file itself marks as labels."""
+
+    @classmethod
+    def from_sheet(cls, head: list[list[Any]], layout: Layout, body: pd.DataFrame, **decimal: Any) -> Self:
+        """The part of a sheet that `layout` located, without its empty rows and margins."""
+        names = None
+        if layout.header is not None:
+            given = [*map(text_of, head[layout.header]), *[""] * body.shape[1]]
+            names = tuple(_PANDAS_PLACEHOLDER.sub("", name) for name in given[: body.shape[1]])
+        table = cls(body.set_axis(range(layout.start + 1, layout.start + 1 + len(body))), names, **decimal)
+        used_rows, used_columns = np.zeros(len(body), dtype=bool), []
+        for column in range(table.width):
+            filled = table.is_filled(column)
+            used_rows |= filled
+            marked = any(text_of(cell) for row in head[layout.start :] for cell in row[column : column + 1])
+            if filled.any() or marked or table.name(column):
+                used_columns.append(column)
+        table = table.columns(used_columns).rows(slice(None) if used_rows.all() else used_rows)
+        if layout.skipped:
+            header = "" if layout.header is None else f"; the names are in row {layout.header + 1}"
+            rows = ", ".join(str(row + 1) for row in layout.skipped)
+            return table.noting(f"Skipped as titles or units: row {rows}{header}.")
+        return table
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    def name(self, column: int) -> str:
+        """The column's name, or "" if it has none."""
+        return self.names[column] if self.names else ""
+
+    def title(self, column: int) -> str:
+        """The column as a message names it."""
+        return repr(self.name(column)) if self.name(column) else str(column + 1)
+
+    def where(self, row: int, column: int) -> str:
+        """A cell as a message names it; `row` is a position in the table."""
+        return f"row {self.cells.index[row]}, column {self.title(column)}"
+
+    def rows(self, kept: Mask | slice) -> Self:
+        return replace(self, cells=self.cells.iloc[kept])
+
+    def columns(self, kept: Sequence[int]) -> Self:
+        names = self.names and tuple(self.names[column] for column in kept)
+        row_names = sum(column < self.row_names for column in kept)
+        return replace(self, cells=self.cells.iloc[:, list(kept)], names=names, row_names=row_names)
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))
+
+    def labels(self, column: int) -> list[str]:
+        """The column as text, with "" for an empty cell."""
+        codes, distinct = pd.factorize(self.cells.iloc[:, column])
+        return np.array([*map(text_of, distinct), ""], dtype=object)[codes].tolist()
+
+    def is_filled(self, column: int) -> Mask:
+        """Which cells hold anything at all."""
+        if self._is_stored_as_numbers(column):
+            return self.cells.iloc[:, column].notna().to_numpy()
+        return np.array(self.labels(column), dtype=object) != ""
+
+    def holds_text(self, column: int) -> bool:
+        """Whether the column holds words or dates, as opposed to numbers with a stray word among them."""
+        if self._is_stored_as_numbers(column):
+            return False
+        cells = self.cells.iloc[:, column].dropna().iloc[:CELLS_JUDGED]
+        parsed = [number_in(cell, self.decimal) for cell in cells]
+        numbers = [number for number in parsed if number is not None and not np.isnan(number)]
+        return parsed.count(None) > len(numbers) and all(number.is_integer() for number in numbers)
+
+    def numbers(self, column: int) -> Array:
+        """The column as floats, with NaN for missing values. Text or infinity is an error."""
+        cells = self.cells.iloc[:, column]
+        if self._is_stored_as_numbers(column):
+            numbers = cells.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            codes, distinct = pd.factorize(cells)
+            parsed = [number_in(cell, self.decimal) for cell in distinct]
+            if None in parsed:
+                row = int(np.argmax(codes == parsed.index(None)))
+                raise InputError(f"{self.where(row, column)} has {text_of(cells.iloc[row])!r}, not a number")
+            self._refuse_unclear_thousands(cells, column)
+            numbers = np.array([*parsed, np.nan])[codes]
+        if np.isinf(numbers).any():
+            raise InputError(f"{self.where(int(np.isinf(numbers).argmax()), column)} is infinite")
+        return numbers
+
+    def _is_stored_as_numbers(self, column: int) -> bool:
+        return self.cells.iloc[:, column].dtype.kind in "iuf"
+
+    def _refuse_unclear_thousands(self, cells: pd.Series, column: int) -> None:
+        """A lone 1.234 among decimal commas may be a slip; beside 1.234,5 it is a thousand."""
+        if self.decimal_is_certain:
+            return
+        mark = other_mark(self.decimal)
+        grouped = {row: cell for row, cell in enumerate(cells) if isinstance(cell, str) and mark in cell}
+        if grouped and all(marks_fitting(cell) == ".," for cell in grouped.values()):
+            row, cell = next(iter(grouped.items()))
+            raise InputError(ambiguous(f"{cell!r} in {self.where(row, column)}"))
+
+
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    """Put the file's name before the message of any input error raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
