@@ -35,11 +35,42 @@ KNOWN_ENTRY_TOLERANCE = 1e-9
 RESIDUAL_FLOOR = 1e-2
 
 
-def off_diagonal(matrices: Array) -> Array:
-    """A copy of a stack of square matrices with zeros on their diagonals."""
-    copy = matrices.copy()
-    np.einsum("...ii->...i", copy)[...] = 0
-    return copy
+class Fit:
+    """The matrices H R_m Hᵀ, split into the input `variances` and the off-diagonal `residuals`."""
+
+    def __init__(self, R: Array, H: Array) -> None:
+        self.H, self.mixed = H, H @ R
+        self.residuals = (self.mixed.reshape(-1, len(H)) @ H.T).reshape(R.shape)
+        diagonals = np.einsum("mii->mi", self.residuals)
+        self.variances = diagonals.copy()
+        diagonals[...] = 0
+
+    @cached_property
+    def row_squares(self) -> Array:
+        """‖W_n h_n‖² for each row n."""
+        return np.einsum("mij,mij->i", self.residuals, self.residuals)
+
+    @property
+    def squares(self) -> float:
+        return float(self.row_squares.sum())
+
+    @cached_property
+    def slope(self) -> Array:
+        """W_nᵀ W_n h_n for each row n: a quarter of the gradient of `squares`."""
+        return self.residuals.reshape(-1, len(self.H)).T @ self.mixed.reshape(-1, len(self.H))
+
+    def stationarity(self, free: Mask, row_lam: float) -> float:
+        """See `QuadraticCriterion.stationarity`."""
+        H = self.H
+        curvature = (1 - np.eye(len(H), dtype=H.dtype)) @ np.einsum("mij,mij->ij", self.mixed, self.mixed)
+        flat = curvature == 0
+        curvature[flat] = 1
+        best = soft_threshold(H - self.slope / curvature, row_lam / curvature)
+        move = np.abs(H - best) * np.sqrt(curvature)
+        move[flat] = np.where(row_lam * H[flat] == 0, 0, np.inf)
+        size = np.maximum(np.sqrt(self.row_squares), RESIDUAL_FLOOR * np.linalg.norm(self.variances, axis=0))
+        size[size == 0] = 1  # the slope of such a row is zero too
+        return float(np.max(move / size[:, None], where=free, initial=0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,14 +132,18 @@ class Criterion(ABC):
 
     def residuals(self, H: Array) -> Array:
         """The matrices H R_m Hᵀ without their diagonals."""
-        return off_diagonal(H @ self.R @ H.T)
+        return Fit(self.R, H).residuals
 
     def objective(self, H: Array) -> float:
         """The criterion at `H`, whether or not `H` is feasible."""
-        return self.misfit(self.residuals(H)) + self.lam * float(np.abs(H).sum())
+        return self.value(Fit(self.R, H))
+
+    def value(self, fit: Fit) -> float:
+        """The criterion at `fit.H`."""
+        return self.misfit(fit) + self.lam * float(np.abs(fit.H).sum())
 
     @abstractmethod
-    def misfit(self, residuals: Array) -> float:
+    def misfit(self, fit: Fit) -> float:
         """The criterion without its penalty."""
 
     @abstractmethod
@@ -140,22 +175,7 @@ class QuadraticCriterion(Criterion):
         Zero exactly at stationary points, and the same in any common unit of the data. Without a
         penalty it is the largest cosine between a row's residuals W_n h_n and a free column of W_n.
         """
-        mixed = H @ self.R
-        transformed = mixed @ H.T
-        residuals = off_diagonal(transformed)
-        slope = residuals.reshape(-1, self.size).T @ mixed.reshape(-1, self.size)
-        curvature = (1 - np.eye(self.size)) @ np.einsum("mij,mij->ij", mixed, mixed)
-        flat = curvature == 0
-        curvature[flat] = 1
-        best = soft_threshold(H - slope / curvature, self.lam / 2 / curvature)
-        move = np.abs(H - best) * np.sqrt(curvature)
-        move[flat] = np.where(self.lam * H[flat] == 0, 0, np.inf)
-        size = np.maximum(
-            np.sqrt(np.einsum("mij,mij->i", residuals, residuals)),
-            RESIDUAL_FLOOR * np.linalg.norm(np.einsum("mii->mi", transformed), axis=0),
-        )
-        size[size == 0] = 1  # the slope of such a row is zero too
-        return float(np.max(move / size[:, None], where=self.free, initial=0.0))
+        return Fit(self.R, H).stationarity(self.free, self.lam / 2)
 
 
 class LeastSquaresCriterion(QuadraticCriterion):
@@ -166,8 +186,8 @@ class LeastSquaresCriterion(QuadraticCriterion):
         if self.lam != 0:
             raise InputError("criterion (15) has no penalty; SparseCriterion takes lam")
 
-    def misfit(self, residuals: Array) -> float:
-        return float(np.vdot(residuals, residuals))
+    def misfit(self, fit: Fit) -> float:
+        return fit.squares
 
     def row_problem(self, H: Array, row: int) -> RowLeastSquares:
         return RowLeastSquares.from_covariances(self.R, H, row, fixed=self._fixed(row))
@@ -176,8 +196,8 @@ class LeastSquaresCriterion(QuadraticCriterion):
 class SparseCriterion(QuadraticCriterion):
     """Equation (21): ½ Σ_m ‖off(H R_m Hᵀ)‖² + λ‖H‖₁."""
 
-    def misfit(self, residuals: Array) -> float:
-        return float(np.vdot(residuals, residuals)) / 2
+    def misfit(self, fit: Fit) -> float:
+        return fit.squares / 2
 
     def row_problem(self, H: Array, row: int) -> RowLasso:
         return RowLasso.from_covariances(self.R, H, row, fixed=self._fixed(row), lam=self.lam / 2)
@@ -186,8 +206,8 @@ class SparseCriterion(QuadraticCriterion):
 class RobustCriterion(Criterion):
     """Equation (27): Σ_m ‖off(H R_m Hᵀ)‖₁ + λ‖H‖₁. Its test of optimality is `row_gain`."""
 
-    def misfit(self, residuals: Array) -> float:
-        return float(np.abs(residuals).sum())
+    def misfit(self, fit: Fit) -> float:
+        return float(np.abs(fit.residuals).sum())
 
     def row_problem(self, H: Array, row: int) -> RowRobust:
         return RowRobust.from_covariances(self.R, H, row, fixed=self._fixed(row), lam=self.lam / 2)

@@ -1,0 +1,94 @@
+"""Block coordinate descent on the rows of H: the one loop behind the three JDSEM estimators."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cvxtopo import progress
+from cvxtopo.arrays import Array, Indices
+from cvxtopo.directed.acceleration import Accelerator
+from cvxtopo.directed.sweeping import ROUNDING, Sweeper
+from cvxtopo.problems.criteria import Criterion, Fit, QuadraticCriterion
+from cvxtopo.solving import Solver
+
+# After this many sweeps that better neither the objective nor stationarity, rounding has the last word.
+_PATIENCE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """The last H, and the objective and stationarity of each iterate from the start on."""
+
+    H: Array
+    history: pd.DataFrame
+    converged: bool
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1
+
+
+def descend(
+    criterion: Criterion, H: Array, *, solver: Solver, tol: float, max_iter: int, accelerate: bool
+) -> Descent:
+    """Minimise `criterion` from `H`. Every iteration ends with one sweep of `solver` over the rows."""
+    H = criterion.constrained(H)
+    accelerate = accelerate and not callable(solver)
+    sweeper = Sweeper(criterion, solver, _blind_order(criterion) if accelerate else criterion.free_rows)
+    if callable(solver):
+        return _follow(criterion, H, sweeper, tol, max_iter)
+    accelerator = Accelerator(criterion, tol) if accelerate else None
+    objective, stationarity = _grade(criterion, H, sweeper, 0.0, tol)
+    history, swept_from, idle, least = [(objective, stationarity)], None, 0, stationarity
+    for _ in progress.track(range(max_iter), "sweeps"):
+        guess = H if accelerator is None else accelerator.propose(swept_from, H)
+        if accelerator is not None and guess is not H and not criterion.objective(guess) < objective:
+            accelerator.rejected()
+            guess = H
+        swept_from, (swept, gained) = guess, sweeper.sweep(guess)
+        reached, residual = _grade(criterion, swept, sweeper, gained, tol)
+        idle = 0 if reached < objective or residual < least else idle + 1
+        if reached <= objective * (1 + ROUNDING):
+            H, objective, stationarity = swept, min(reached, objective), residual
+        else:
+            idle = _PATIENCE
+        history.append((objective, stationarity))
+        least = min(least, stationarity)
+        if stationarity <= tol or idle >= _PATIENCE:
+            break
+    return Descent(H, _table(history), stationarity <= tol)
+
+
+def _grade(
+    criterion: Criterion, H: Array, sweeper: Sweeper, gained: float, tol: float
+) -> tuple[float, float]:
+    """The objective and stationarity. For the l1 fit, the last sweep's best gain stands in while it is large."""
+    if isinstance(criterion, QuadraticCriterion):
+        fit = Fit(criterion.R, H)
+        return criterion.value(fit), fit.stationarity(criterion.free, criterion.lam / 2)
+    return criterion.objective(H), gained if gained > tol else sweeper.row_gain(H)
+
+
+def _follow(criterion: Criterion, H: Array, sweeper: Sweeper, tol: float, max_iter: int) -> Descent:
+    """A caller's solver may solve other problems than ours, so it is only followed until H stops moving."""
+    deviation = np.sqrt(np.einsum("mii->i", criterion.R))
+    history, move = [(criterion.objective(H), np.inf)], np.inf
+    for _ in progress.track(range(max_iter), "sweeps"):
+        previous, (H, _) = H, sweeper.sweep(H)
+        move = np.max(np.abs((H - previous) * deviation).max(axis=1) / np.abs(H * deviation).max(axis=1))
+        history.append((criterion.objective(H), float(move)))
+        if move <= tol:
+            break
+    return Descent(H, _table(history), bool(move <= tol))
+
+
+def _blind_order(criterion: Criterion) -> Indices:
+    """An order of the rows that owes nothing to the order or units of the columns, as the end point may."""
+    variances = np.einsum("mii->mi", criterion.R)[:, criterion.free_rows]
+    unevenness = np.sum(variances**2, axis=0) / np.sum(variances, axis=0) ** 2
+    return criterion.free_rows[np.argsort(unevenness, kind="stable")]
+
+
+def _table(history: list[tuple[float, float]]) -> pd.DataFrame:
+    return pd.DataFrame(history, columns=["objective", "stationarity"]).rename_axis("iteration")
