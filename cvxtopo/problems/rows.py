@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxtopo.arrays import Array, Indices, Mask, finite_array, non_negative, read_only, real_array, whole_number
+from cvxtopo.arrays import (
+    Array,
+    Indices,
+    Mask,
+    finite_array,
+    non_negative,
+    read_only,
+    real_array,
+    whole_number,
+)
 from cvxtopo.errors import InputError
 from cvxtopo.problems import row_bounds
 from cvxtopo.problems.base import Candidate, Problem, Values
@@ -60,12 +69,17 @@ class RowProblem(Problem):
 
     @classmethod
     def from_covariances(
-        cls, R: ArrayLike, H: ArrayLike, row: int, fixed: Mapping[int, float] | None = None, **penalty: float
+        cls,
+        R: ArrayLike,
+        H: ArrayLike,
+        row: int,
+        fixed: Mapping[int, float] | None = None,
+        lam: float | None = None,
     ) -> Self:
         """The problem of row `row` of H, for covariances R of shape M×N×N, by (17).
 
         `fixed` holds known entries of h, which are those of A negated; h[row] = 1 is always added.
-        RowLasso and RowRobust also take `lam=`.
+        RowLasso and RowRobust also need `lam`.
         """
         R, H = finite_array("R", R, 3), finite_array("H", H, 2)
         size = R.shape[1]
@@ -76,7 +90,10 @@ class RowProblem(Problem):
         known = _read_fixed({} if fixed is None else fixed, size)
         if known.setdefault(row, 1.0) != 1:
             raise InputError(f"fixed sets the diagonal entry h[{row}] to {known[row]}, but it is always 1")
-        return cls(row_matrix(R, H, row), known, **penalty)
+        penalised = "lam" in [field.name for field in fields(cls)]
+        if penalised == (lam is None):
+            raise InputError(f"{cls.__name__} {'needs' if penalised else 'has no'} lam")
+        return cls(row_matrix(R, H, row), known, *([lam] if penalised else []))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that a copy is read-only too.
@@ -126,6 +143,16 @@ class RowProblem(Problem):
         """A primal and a dual point of the reduced problem, in the caller's units."""
         dual = None if y is None else {"y": y * self.reduced.dual_unit}
         return Candidate({"h": self.reduced.to_h(x)}, dual, n_iter, state)
+
+    def reduced_start(self, start: Candidate | None) -> Array:
+        """A start in the reduced problem's units; zero if there is none, or if zero is better."""
+        row = self.reduced
+        zero = np.zeros(row.size)
+        if start is None:
+            return zero
+        with np.errstate(over="ignore", invalid="ignore"):
+            x = row.to_x(start.values["h"])
+            return x if row.objective(x) <= row.objective(zero) else zero
 
     def reduced_dual(self, dual: Values | None) -> Array | None:
         """A dual point in the reduced problem's units; None if it is missing or of no use."""

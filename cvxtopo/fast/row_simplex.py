@@ -1,0 +1,179 @@
+"""The l1 fit by descent along edges: the simplex method of Barrodale and Roberts.
+
+Stack the data and the penalty into terms: the objective is Σ costs |terms x + offsets|. At a vertex
+n terms vanish, the basis. Releasing one of them opens an edge; a pivot follows the steepest edge
+across every sign change that still pays, and the term where it stops joins the basis. A place in
+the basis may also hold a coordinate still at no cost, which lets the descent start anywhere.
+"""
+
+import numpy as np
+from numba import njit
+from scipy.linalg import lu_factor, lu_solve
+from scipy.linalg.lapack import dgetrf, dgetri
+
+from cvxtopo.arrays import Array, Indices, Mask
+from cvxtopo.problems.row_reduced import RANK_TOLERANCE, ReducedRow
+
+HELD = -1
+# A slope below this, relative to its terms, is rounding.
+SLOPE_NOISE = 1e-13
+# Far below rounding: it only orders terms that are exactly zero, so that pivots cannot cycle.
+NUDGE = 1e-20
+# After this many pivots for each unknown the tableau is formed anew, which also lets Ctrl-C through.
+PIVOTS_PER_TABLEAU = 3
+# Under ten pivots for each unknown is usual.
+MOST_PIVOTS = 100
+# An old basis whose LU pivots fall below this is taken for singular under the new data.
+SINGULAR = 1e-9
+
+_compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+def fit_row(
+    W: Array, free: Mask, lam: float, h: Array, basis: Indices | None = None
+) -> tuple[Array, Indices]:
+    """Minimise ‖Wh‖₁ + lam ‖h‖₁ over the `free` entries, from h or a similar problem's `basis`."""
+    row = ReducedRow.of(W, free, h, lam, degree=1)
+    x, _, basis, _ = descend(row, row.to_x(h), basis)
+    return row.to_h(x), basis
+
+
+def descend(
+    row: ReducedRow, x: Array, basis: Indices | None = None, max_pivots: int | None = None
+) -> tuple[Array, Array, Indices, int]:
+    """A minimiser, its dual point, its basis, and the number of pivots taken."""
+    m, n = row.A.shape
+    if n == 0:
+        return x, np.sign(row.e), np.zeros(0, np.intp), 0
+    terms, offsets = np.vstack([row.A, np.eye(n)]), np.append(row.e, np.zeros(n))
+    costs = np.append(np.ones(m), row.weights)
+
+    def rows_of(basis: Indices) -> Indices:
+        return np.where(basis == HELD, m + np.arange(n), basis)
+
+    def vertex(basis: Indices, factors: tuple[Array, Indices]) -> Array:
+        goal = np.where(basis == HELD, x, -offsets[basis])
+        point = lu_solve(factors, goal, check_finite=False)
+        point += lu_solve(factors, goal - terms[rows_of(basis)] @ point, check_finite=False)
+        point[basis[basis >= m] - m] = 0.0
+        return point
+
+    fits = isinstance(basis, np.ndarray) and basis.shape == (n,) and basis.max() < m + n
+    if basis is None or not fits or np.abs(np.diag(dgetrf(terms[rows_of(basis)])[0])).min() < SINGULAR:
+        basis = np.where(x == 0, m + np.arange(n), HELD)
+    basis = basis.copy()
+    factors = lu_factor(terms[rows_of(basis)], check_finite=False)
+    # The values are only ever updated: their rounding then acts as one fixed, tiny change of e.
+    values = terms @ vertex(basis, factors) + offsets
+    values[basis[basis != HELD]] = 0.0
+    y, pivots, limit = np.empty(m + n), 0, max_pivots or MOST_PIVOTS * n + m
+    while True:
+        tableau = dgetri(*factors)[0].T @ terms.T
+        allowed = min(PIVOTS_PER_TABLEAU * n, limit - pivots)
+        taken = _pivot(tableau, costs, values, basis, y, allowed, pivots)
+        if taken == 0:
+            break
+        pivots += taken
+        factors = lu_factor(terms[rows_of(basis)], check_finite=False)
+    for _ in range(2):  # the second pass removes the rounding error of the first
+        y[rows_of(basis)] -= lu_solve(factors, y @ terms, trans=1, check_finite=False)
+    return vertex(basis, factors), y[:m], basis, pivots
+
+
+@_compiled
+def _pivot(
+    tableau: Array, costs: Array, values: Array, basis: Indices, y: Array, allowed: int, seed: int
+) -> int:
+    """Pivot in place until no edge descends. Row k of `tableau` is how the terms move along edge k."""
+    n, total = tableau.shape
+    m = total - n
+    gains, slopes, times, jumps = np.zeros(n), np.zeros(n), np.empty(total), np.empty(total)
+    place, entering = -1, -1
+    for taken in range(allowed + 1):
+        data_length, penalty_length = _mark_signs(costs, values, basis, y, m, seed + taken)
+        best, steepest = -1, 0.0
+        for k in range(n):
+            edge = tableau[k]
+            share = edge[entering] if place >= 0 and k != place else 0.0
+            slope, seen, length = _update(edge, tableau[place], share, y, m)
+            unseen = RANK_TOLERANCE * length if seen < RANK_TOLERANCE * length else SLOPE_NOISE * seen
+            noise = data_length * unseen + SLOPE_NOISE * penalty_length * length
+            slopes[k] = slope
+            gains[k] = abs(slope) - (0.0 if basis[k] == HELD else costs[basis[k]]) - noise
+            if gains[k] / (seen + RANK_TOLERANCE * length) > steepest:
+                best, steepest = k, gains[k] / (seen + RANK_TOLERANCE * length)
+        if best < 0 or taken == allowed:
+            return taken
+        place, edge, way, count = best, tableau[best], -np.sign(slopes[best]), 0
+        for i in range(total):
+            times[count], jumps[count] = -values[i] / (way * edge[i]), 2 * costs[i] * abs(edge[i])
+            count += way * edge[i] * y[i] < 0
+        time, entering, largest = _turning_time(times, jumps, count, gains[place]), -1, 0.0
+        for i in range(total):
+            if way * edge[i] * y[i] < 0 and -values[i] / (way * edge[i]) == time and abs(edge[i]) > largest:
+                entering, largest = i, abs(edge[i])
+        if entering < 0:
+            return taken
+        basis[place], scale = entering, 1 / edge[entering]
+        for i in range(total):
+            values[i] += time * way * edge[i]
+            edge[i] *= scale
+    return allowed
+
+
+@_compiled
+def _mark_signs(
+    costs: Array, values: Array, basis: Indices, y: Array, m: int, seed: int
+) -> tuple[float, float]:
+    """Set y to each term's slope, zero in the basis. Returns the lengths of its two parts."""
+    for i in range(len(y)):
+        if values[i] == 0:
+            values[i] = NUDGE * (1 + np.sin(1.0 + i + seed) ** 2)
+        y[i] = costs[i] if values[i] > 0 else -costs[i]
+    for i in basis:
+        if i != HELD:
+            values[i] = y[i] = 0.0
+    data, penalty = 0.0, 0.0
+    for i in range(m):
+        data += y[i] * y[i]
+    for i in range(m, len(y)):
+        penalty += y[i] * y[i]
+    return np.sqrt(data), np.sqrt(penalty)
+
+
+@_compiled
+def _update(edge: Array, other: Array, share: float, y: Array, m: int) -> tuple[float, float, float]:
+    """Take `share` of `other` off `edge`. Returns its slope, and its lengths in the data and in x."""
+    if share != 0:
+        for i in range(len(edge)):
+            edge[i] -= share * other[i]
+    slope, seen, length = 0.0, 0.0, 0.0
+    for i in range(m):
+        slope += edge[i] * y[i]
+        seen += edge[i] * edge[i]
+    moves, pulls = edge[m:], y[m:]
+    for i in range(len(moves)):
+        slope += moves[i] * pulls[i]
+        length += moves[i] * moves[i]
+    return slope, np.sqrt(seen), np.sqrt(length)
+
+
+@_compiled
+def _turning_time(times: Array, jumps: Array, count: int, needed: float) -> float:
+    """The first time by which the jumps sum to `needed`: a weighted median, by quickselect."""
+    time = np.nan
+    while count > 0:
+        time, earlier, at = times[count // 2], 0.0, 0.0
+        for i in range(count):
+            earlier += jumps[i] if times[i] < time else 0.0
+            at += jumps[i] if times[i] == time else 0.0
+        if earlier < needed <= earlier + at:
+            break
+        go_earlier, kept = needed <= earlier, 0
+        if not go_earlier:
+            needed -= earlier + at
+        for i in range(count):
+            times[kept], jumps[kept] = times[i], jumps[i]
+            kept += times[i] < time if go_earlier else times[i] > time
+        count = kept
+    return time
