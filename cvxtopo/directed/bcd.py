@@ -63,7 +63,7 @@ def descend(
 def _grade(
     criterion: Criterion, H: Array, sweeper: Sweeper, gained: float, tol: float
 ) -> tuple[float, float]:
-    """The objective and stationarity. For the l1 fit, the last sweep's best gain stands in while it is large."""
+    """Objective and stationarity. For the l1 fit, the last sweep's best gain stands in while large."""
     if isinstance(criterion, QuadraticCriterion):
         fit = Fit(criterion.R, H)
         return criterion.value(fit), fit.stationarity(criterion.free, criterion.lam / 2)

@@ -8,7 +8,7 @@ from cvxtopo import progress
 from cvxtopo.arrays import EPS, Array, Indices
 from cvxtopo.fast.sweeps import lasso_sweep, least_squares_sweep
 from cvxtopo.problems.base import Problem
-from cvxtopo.problems.criteria import Criterion, LeastSquaresCriterion, SparseCriterion, gain
+from cvxtopo.problems.criteria import Criterion, LeastSquaresCriterion, SparseCriterion
 from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import Solver, solve_quietly
 
@@ -30,19 +30,20 @@ class Sweeper:
             return swept, np.nan
         H, largest = H.copy(), 0.0
         for row in self._tracked_rows():
-            problem, held = criterion.row_problem(H, row), {"h": H[row]}
+            problem = criterion.row_problem(H, row)
             solution = self._solve(problem, row, H)
-            largest = max(largest, gain(problem, held, solution))
-            if callable(self._solver) or solution.objective <= problem.objective(held) * (1 + ROUNDING):
+            largest = max(largest, _gain(problem, H[row], solution))
+            no_worse = solution.objective <= problem.objective({"h": H[row]}) * (1 + ROUNDING)
+            if no_worse or callable(self._solver):
                 H[row] = np.where(criterion.free[row], solution.values["h"], H[row])
         return H, largest
 
     def row_gain(self, H: Array) -> float:
-        """`Criterion.row_gain`, with warm starts."""
+        """The largest certified gap of a row of `H`: the most that changing one row could gain."""
         largest = 0.0
         for row in self._tracked_rows():
             problem = self._criterion.row_problem(H, row)
-            largest = max(largest, gain(problem, {"h": H[row]}, self._solve(problem, row, H)))
+            largest = max(largest, _gain(problem, H[row], self._solve(problem, row, H)))
         return largest
 
     def _sweep_by_gram(self, H: Array) -> Array | None:
@@ -60,3 +61,10 @@ class Sweeper:
 
     def _tracked_rows(self) -> Iterable[int]:
         return progress.track(self._rows.tolist(), "rows", len(self._rows))
+
+
+def _gain(problem: Problem, h: Array, solution: Solution) -> float:
+    """The gap of `h`, by the bound that came with `solution`."""
+    if solution.lower_bound is None:
+        return np.inf
+    return max(problem.gap(problem.objective({"h": h}), solution.lower_bound), 0.0)

@@ -7,7 +7,6 @@ side of the diagonal, so the rows of (21) and (27) receive half of the criterion
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,7 +26,6 @@ from cvxtopo.arrays import (
 from cvxtopo.errors import InputError
 from cvxtopo.problems.base import Problem
 from cvxtopo.problems.rows import RowLasso, RowLeastSquares, RowRobust
-from cvxtopo.problems.solution import Solution
 
 # Forgives known entries that went through a change of units or a text file.
 KNOWN_ENTRY_TOLERANCE = 1e-9
@@ -150,20 +148,8 @@ class Criterion(ABC):
     def row_problem(self, H: Array, row: int) -> Problem:
         """The convex problem in one row of `H`, the others held."""
 
-    def row_gain(self, H: Array, solve: Callable[[Problem], Solution]) -> float:
-        """The largest certified gap of a row of a feasible `H`: what changing one row could gain at most."""
-        problems = ((self.row_problem(H, row), {"h": H[row]}) for row in self.free_rows)
-        return max((gain(problem, held, solve(problem)) for problem, held in problems), default=0.0)
-
     def _fixed(self, row: int) -> dict[int, float]:
         return {int(j): float(self.fixed_values[row, j]) for j in np.flatnonzero(~self.free[row])}
-
-
-def gain(problem: Problem, held: dict[str, Array], solution: Solution) -> float:
-    """The gap of the values `held`, by the bound that came with `solution`."""
-    if solution.lower_bound is None:
-        return np.inf
-    return max(problem.gap(problem.objective(held), solution.lower_bound), 0.0)
 
 
 class QuadraticCriterion(Criterion):
@@ -204,7 +190,7 @@ class SparseCriterion(QuadraticCriterion):
 
 
 class RobustCriterion(Criterion):
-    """Equation (27): Σ_m ‖off(H R_m Hᵀ)‖₁ + λ‖H‖₁. Its test of optimality is `row_gain`."""
+    """Equation (27): Σ_m ‖off(H R_m Hᵀ)‖₁ + λ‖H‖₁. It is judged by the gaps of its rows."""
 
     def misfit(self, fit: Fit) -> float:
         return float(np.abs(fit.residuals).sum())

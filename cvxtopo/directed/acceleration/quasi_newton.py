@@ -50,7 +50,7 @@ def quasi_newton(criterion: Criterion, H: Array, tol: float) -> Array:
 
 
 def _precondition(fit: Fit, free: Mask, gradient: Array) -> Array:
-    """Apply the inverse blocks. Rescaling each row to a unit diagonal belongs to the step, and to its adjoint."""
+    """Apply the inverse blocks, between the rescaling of rows to a unit diagonal and its adjoint."""
     H, moves = fit.H, free.any(axis=1)
     overlap = fit.variances.T @ fit.variances
     own = np.diag(overlap) + fit.row_squares
