@@ -7,48 +7,82 @@ import click
 
 import cvxtopo
 from cvxtopo.cli.console import tell
-from cvxtopo.cli.options import FitCommand, method_option, shared_options
+from cvxtopo.cli.options import Decorator, FitCommand, method_option, shared_options
 from cvxtopo.errors import InputError
 
 METHODS = ("LikelihoodSEM", "JDSEM", "SparseJDSEM", "RobustJDSEM", "CPSEM", "SEM")
+
+
+def _switch(name: str, text: str) -> Decorator:
+    return click.option(f"--{name}/--no-{name}", default=None, help=text)
 
 
 @click.command(cls=FitCommand, no_args_is_help=True)
 @click.argument("data")
 @click.option("--segment-column", metavar="NAME", help="The column that names each row's condition.")
 @click.option("--window", type=click.IntRange(min=2), metavar="L", help="Or cut the rows into windows of L.")
+@click.option("--one-segment", is_flag=True, help="Or treat all rows as one segment.")
 @click.option("--anchors", metavar="FILE", help="Known edges: source,target,weight; 0 forbids an edge.")
 @click.option("--complete", multiple=True, metavar="NODE", help="NODE has no other in-links. Repeatable.")
 @method_option(METHODS, METHODS[0])
 @click.option("--lam", type=float, metavar="X", help="The l1 penalty. [default: chosen from the data]")
+@click.option("--threshold", type=float, metavar="X", help="Drop weights up to X. [default: sampling noise]")
+@_switch("standardize", "Fit on standardised columns. [default: yes]")
+@_switch("robust", "Mend spikes and set polluted segments aside. [default: yes]")
+@_switch("heavy-tails", "Fit each input's density. [default: the data decide]")
+@_switch("confounder", "Allow a constant hidden confounder. [default: the data decide]")
+@click.option(
+    "--bootstrap",
+    "n_bootstrap",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Resamples for edge frequencies.",
+)
+@click.option("--block-length", type=click.IntRange(min=1), metavar="L", help="Rows in a resampled block.")
+@click.option("--inputs", metavar="FILE", help="The observed inputs, laid out like DATA, for SEM.")
 @shared_options
-def directed(method: str | None, segment_column: str | None, **options: Any) -> None:
+def directed(method: str | None, segment_column: str | None, one_segment: bool, **options: Any) -> None:
     """Recover a directed graph from samples whose variances change.
 
     DATA has a row for each sample and a column for each node. The edges go to standard output as CSV.
     """
-    _check_segments(options["covariance"], segment_column, options["window"])
+    method = method or METHODS[0]
+    _check_combinations(method, segment_column, one_segment, options)
 
     from cvxtopo.cli.job import Job, given_options
 
-    job, method = Job.taken_from(options, [options["anchors"]]), method or METHODS[0]
+    job = Job.taken_from(options, [options["anchors"], options["inputs"]])
     given = given_options(method, METHODS, options)
     source = job.read(segment_column)
     if "anchors" in given:
         given["anchors"] = cvxtopo.tables.read_anchors(given["anchors"], source.names, decimal=job.decimal)
         tell(f"{options['anchors']}: {_describe(given['anchors'], source.names)}")
-    job.fit(getattr(cvxtopo, method)(**given), source, directed=True)
+    extras = {}
+    if "inputs" in given:
+        inputs = cvxtopo.tables.read_data(given.pop("inputs"), columns=source.names, decimal=job.decimal)
+        extras["inputs"] = inputs.X.to_numpy()
+    job.fit(getattr(cvxtopo, method)(**given), source, directed=True, **extras)
 
 
-def _check_segments(covariance: bool, segment_column: str | None, window: int | None) -> None:
-    if covariance and window is not None:
+def _check_combinations(method: str, column: str | None, one_segment: bool, options: dict[str, Any]) -> None:
+    ways = (column is not None) + (options["window"] is not None) + one_segment
+    if options["covariance"] and options["window"] is not None:
         raise InputError("--window applies to samples, not to --covariance")
-    if segment_column is not None and window is not None:
-        raise InputError("give --segment-column or --window, not both")
-    if not covariance and segment_column is None and window is None:
+    if ways > 1:
+        raise InputError("give only one of --segment-column, --window and --one-segment")
+    if not ways and not options["covariance"] and method != "SEM":
         raise InputError(
             "directions are identified by variances that change between segments, so say what the segments "
-            "are: --segment-column NAME for conditions, or --window L for a time series"
+            "are: --segment-column NAME for conditions, or --window L for a time series. "
+            "--one-segment relies on anchors or heavy tails instead"
+        )
+    if options["block_length"] and not options["n_bootstrap"]:
+        raise InputError("--block-length needs --bootstrap N")
+    if method == "SEM" and options["inputs"] is None:
+        raise InputError("SEM needs --inputs FILE; the other methods do without")
+    if options["inputs"] and (options["covariance"] or options["log_returns"] or options["missing"]):
+        raise InputError(
+            "--inputs pairs rows with DATA, so not with --covariance, --log-returns or --missing"
         )
 
 

@@ -12,7 +12,7 @@ import click
 import cvxtopo
 from cvxtopo import plot, tables
 from cvxtopo.cli.console import Status, tell
-from cvxtopo.errors import InputError
+from cvxtopo.errors import InputError, import_extra
 from cvxtopo.export import delimited, encoder_for
 from cvxtopo.graph import Graph
 from cvxtopo.output import check_destination
@@ -51,7 +51,7 @@ class Job:
             raise InputError("--covariance and --n-samples go together; --n-samples inf means exact")
         for name in ("log_returns", "missing", "index_column"):
             if self.covariance and getattr(self, name):
-                raise InputError(f"{flag(name)} applies to samples, not to --covariance")
+                raise InputError(f"{_flag(name)} applies to samples, not to --covariance")
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind needs --plot FILE")
 
@@ -85,7 +85,9 @@ class Job:
         tell(f"{self.data}: " + "\n".join(source.notes))
         return source
 
-    def fit(self, estimator: Any, source: tables.Data | tables.Covariances, *, directed: bool) -> None:
+    def fit(
+        self, estimator: Any, source: tables.Data | tables.Covariances, *, directed: bool, **extras: Any
+    ) -> None:
         """Fit `source` and deliver the graph; exit with 3 if the fit did not converge."""
         truth = None if self.truth is None else tables.read_graph(self.truth, source.names, directed=directed)
         if isinstance(source, tables.Data) and source.X.isna().any(axis=None):
@@ -94,7 +96,7 @@ class Job:
         if isinstance(source, tables.Covariances):
             _fit_covariances(estimator, source, directed)
         elif directed:
-            estimator.fit(source.X, segments=source.segments)
+            estimator.fit(source.X, segments=source.segments, **extras)
         else:
             estimator.fit(source.X)
         self._deliver(estimator, truth)
@@ -133,14 +135,19 @@ def given_options(method: str, methods: Sequence[str], options: Mapping[str, Any
     for name in given:
         if name not in _parameters(method):
             others = ", ".join(other for other in methods if name in _parameters(other))
-            raise InputError(f"{flag(name)} does not apply to {method}; it is for --method {others}")
+            raise InputError(f"{_flag(name)} does not apply to {method}; it is for --method {others}")
     if given.get("n_jobs") == 0:
         raise InputError("--n-jobs cannot be 0; -1 uses every core")
+    if method == "CPSEM":
+        import_extra("tensorly", "tensor")
     return given
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _flag(name: str) -> str:
+    """The running command's option for this parameter."""
+    return next(
+        option.opts[-1] for option in click.get_current_context().command.params if option.name == name
+    )
 
 
 def _parameters(method: str) -> set[str]:

@@ -36,9 +36,10 @@ GRID_SIDE = 4
 @click.option("--rows", type=click.IntRange(100, 10**6), default=5000, metavar="N", help="[default: 5000]")
 @click.option("--random-state", type=click.IntRange(min=0), default=0, metavar="N", help="[default: 0]")
 def simulate(file: Path, undirected: bool, rows: int, random_state: int) -> None:
-    """Write example data to FILE (NAME.csv), and the true edges to NAME_edges.csv.
+    """Write example data and its true edges.
 
-    The default is a plant of seven sensors with a feedback loop, run under ten conditions.
+    For the FILE NAME.csv, the edges go to NAME_edges.csv. The default is
+    a plant of seven sensors with a feedback loop, run under ten conditions.
     """
     from cvxtopo.export import delimited
     from cvxtopo.output import check_destination, whole_file

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 POSITIVE, NEGATIVE, HIGHLIGHT, MUTED = "#0072B2", "#D55E00", "#F0C808", "#555555"
 # Names are drawn as typed, even with $ in them.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+INCHES_PER_LETTER = 0.075
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _DOTS_PER_INCH = 150
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _PANEL = (4.6, 3.5)
 _MOST_MARKED_POINTS = 40
+# A path that spans less than this ratio has too few powers of ten to label.
+_WIDE_PATH = 100
 
 
 def convergence(estimator: Any) -> Figure:
@@ -55,17 +57,22 @@ def penalty_path(estimator: Any) -> Figure:
     chosen = path[path["chosen"]]
 
     from matplotlib import colormaps
+    from matplotlib.ticker import LogLocator
 
     colors = colormaps["viridis"](np.linspace(0, 0.85, len(lines))) if len(lines) > 1 else [POSITIVE]
     for ax, column, label in zip(axes, ("n_edges", "score"), ("edges", "selection score"), strict=True):
         for (value, line), color in zip(lines, colors, strict=True):
-            name = None if value is None else f"{others[0]} = {value:.2g}"
+            name = "_" if value is None else f"{others[0]} = {value:.2g}"
             ax.plot(penalty, column, data=line.sort_values(penalty), color=color, marker=".", label=name)
         ring = {"s": 130, "facecolors": "none", "edgecolors": NEGATIVE, "linewidths": 2, "zorder": 3}
         ax.scatter(chosen[penalty], chosen[column], label="chosen", **ring)
         ax.set(xlabel=penalty, ylabel=label, xscale="log" if (path[penalty] > 0).all() else "linear")
+        ax.xaxis.set_major_formatter("{x:g}")
+        if 0 < path[penalty].max() < _WIDE_PATH * path[penalty].min():
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
         _tidy(ax)
-    axes[0].locator_params(axis="y", integer=True)
+    axes[0].locator_params(axis="y", integer=True, min_n_ticks=1)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.suptitle(f"{type(estimator).__name__}: penalty path")
     return figure

@@ -11,7 +11,7 @@ from cvxtopo.arrays import Array, finite_array
 from cvxtopo.errors import InputError
 from cvxtopo.graph import Graph
 from cvxtopo.names import locate
-from cvxtopo.plot.canvas import LITERAL, NEGATIVE, POSITIVE, panels
+from cvxtopo.plot.canvas import INCHES_PER_LETTER, LITERAL, NEGATIVE, POSITIVE, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,8 @@ def heat_map(graph: Graph, *, truth: Any = None) -> Figure:
     if truth is not None:
         matrices["Truth"] = _true_weights(truth, graph)
     side = float(np.clip(0.12 * len(graph.nodes) + 3.2, 4.2, 9))
-    figure, axes = panels(len(matrices), side + 0.6, side)
+    names = INCHES_PER_LETTER * max(map(len, graph.nodes)) if len(graph.nodes) <= MOST_NAMED_ROWS else 0
+    figure, axes = panels(len(matrices), side + (names + 0.8) / len(matrices), side + names)
 
     from matplotlib.colors import LinearSegmentedColormap
 
@@ -39,6 +40,7 @@ def heat_map(graph: Graph, *, truth: Any = None) -> Figure:
         image = ax.imshow(matrix, cmap=colors, vmin=-limit, vmax=limit)
         ax.set_title(title)
         _name_axes(ax, graph)
+        ax.label_outer()
     if truth is not None:
         _mark_mistakes(axes[0], matrices["Estimate"] != 0, matrices["Truth"] != 0, side)
     figure.colorbar(image, ax=axes, shrink=0.7, label="weight" if graph.directed else "partial correlation")
@@ -71,7 +73,6 @@ def _name_axes(ax: Axes, graph: Graph) -> None:
 def _mark_mistakes(ax: Axes, found: np.ndarray, true: np.ndarray, side: float) -> None:
     area = max(2.0, min(60.0, (25 * side / len(found)) ** 2))
     false, missed = np.nonzero(found & ~true), np.nonzero(true & ~found)
-    ax.scatter(*false[::-1], s=area, marker="x", color="black", linewidths=0.8, label="false edge")
-    ax.scatter(*missed[::-1], s=area, facecolors="none", edgecolors="black", label="missed edge")
-    figure: Any = ax.figure
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    ax.scatter(*false[::-1], s=area, marker="x", color="black", linewidths=0.8)
+    ax.scatter(*missed[::-1], s=area, facecolors="none", edgecolors="black")
+    ax.set_title("Estimate (× false edge, ○ missed edge)")

@@ -1,6 +1,6 @@
 """Spreadsheets, Parquet, and NumPy's and MATLAB's arrays. Nothing is unpickled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,13 @@ from cvxtopo.tables.table import Table
 
 
 def read_spreadsheet(
-    path: Path, part: str | None, role: str, *, header_row: int | None, decimal: str | None
+    path: Path,
+    part: str | None,
+    role: str,
+    *,
+    header_row: int | None,
+    decimal: str | None,
+    text_columns: Collection[str],
 ) -> Table:
     """The sheet `part`, or else the only one with numbers, or else the one named `role`."""
     calamine = import_extra("python_calamine", "excel")
@@ -32,7 +38,7 @@ def read_spreadsheet(
     numeric = {title: rows for title, rows in filled.items() if _has_numbers(head_of(rows))}
     rows = _the_one(numeric or filled, role, "sheet", path)
     head = head_of(rows)
-    layout = locate(head, header_row)
+    layout = locate(head, header_row, text_columns)
     body = pd.DataFrame([[None if cell == "" else cell for cell in row] for row in rows[layout.start :]])
     mark = decimal or decimal_mark(layout.numbers(head), semicolons=False)
     return Table.from_sheet(head, layout, body, decimal=mark, decimal_is_certain=decimal is not None)

@@ -11,7 +11,9 @@ from cvxtopo.errors import InputError
 
 # As pandas, R, MATLAB, Stata, SQL and spreadsheets write a missing value, in lower case.
 MISSING = frozenset({"", "na", "n/a", "nan", "-nan", "<na>", "null", "none", "#n/a", ".", "-", "–", "—", "?"})
-_DECORATION = re.compile(r"^([+-]?)[$€£¥]\s*|\s*[$€£¥]$")
+_TO_ASCII = str.maketrans("−－．，", "--.,")
+_ACCOUNTING_MINUS = re.compile(r"^\((.*[.,].*)\)$|^(.*[.,].*)-$")
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥]\s*|\s*[$€£¥]$")
 _NUMBER = {
     decimal: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} '’\u00a0\u202f]\d{{3}})+)(?:[{decimal}]\d*)?"
@@ -37,7 +39,7 @@ def number_in(cell: Any, decimal: str) -> float | None:
     text = text_of(cell)
     if text.lower() in MISSING:
         return np.nan
-    text = _DECORATION.sub(r"\1", text.replace("−", "-"))
+    text = _CURRENCY.sub(r"\1", _ACCOUNTING_MINUS.sub(r"-\1\2", text.translate(_TO_ASCII)))
     digits = text.removesuffix("%").rstrip()
     if not _NUMBER[decimal].fullmatch(digits):
         return None

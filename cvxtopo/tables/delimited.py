@@ -18,7 +18,7 @@ from cvxtopo.tables.cells import MISSING, decimal_mark, text_of
 from cvxtopo.tables.layout import Layout, head_of, locate
 from cvxtopo.tables.table import Table
 
-# With more candidates, short Western names are taken for other scripts.
+# In order of preference. With more candidates, short Western names are taken for other scripts.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BYTES_FOR_ENCODING = 1 << 22
 DELIMITERS = ",;\t| "
@@ -39,11 +39,11 @@ def read_delimited(
             lines = (line.strip() for line in text) if delimiter == " " else text
             head = head_of(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
             head = [_without_comment_mark(row, delimiter) for row in head]
-            layout = locate(head, header_row)
+            layout = locate(head, header_row, text_columns)
             _make_room_for_row_names(head, layout)
             mark = decimal or decimal_mark(layout.numbers(head), semicolons=delimiter == ";")
             text.seek(0)
-            body = _body(text, head, layout, delimiter, mark, {fold(name) for name in text_columns})
+            body = _body(text, head, layout, delimiter, mark, text_columns)
     except UnicodeDecodeError as error:
         raise InputError(f"the text is not all {error.encoding}; save the file as UTF-8") from None
     except (csv.Error, pd.errors.ParserError) as error:
@@ -60,7 +60,8 @@ def _open_text(path: Path) -> TextIO:
     sample = file.read(BYTES_FOR_ENCODING)
     if len(sample) == BYTES_FOR_ENCODING:
         sample = sample.rpartition(b"\n")[0]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=float("inf")).best()
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=float("inf"))
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None:
         file.close()
         raise InputError("this is not text; the readable formats are CSV, TSV, Excel, Parquet, .npy and .mat")
@@ -93,7 +94,12 @@ def _make_room_for_row_names(head: list[list[str]], layout: Layout) -> None:
 
 
 def _body(
-    text: TextIO, head: list[list[str]], layout: Layout, delimiter: str, decimal: str, as_text: set[str]
+    text: TextIO,
+    head: list[list[str]],
+    layout: Layout,
+    delimiter: str,
+    decimal: str,
+    as_text: Collection[str],
 ) -> pd.DataFrame:
     header = [] if layout.header is None else head[layout.header]
     named = {column for column, name in enumerate(header) if fold(text_of(name)) in {"", *as_text}}

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cvxtopo.errors import InputError
+from cvxtopo.names import fold
 from cvxtopo.output import FilePath
 from cvxtopo.tables.binary import read_array, read_parquet, read_spreadsheet, table_from_array
+from cvxtopo.tables.cells import text_of
 from cvxtopo.tables.delimited import read_delimited
 from cvxtopo.tables.table import Table
 
@@ -61,6 +63,7 @@ def read_table(
         return table_from_array(*read_array(path, part, role))
     if suffix in PARQUET:
         return read_parquet(path)
+    folded = {fold(text_of(name)) for name in text_columns}
     if suffix in SPREADSHEETS:
-        return read_spreadsheet(path, part, role, header_row=header_row, decimal=decimal)
-    return read_delimited(path, header_row=header_row, decimal=decimal, text_columns=text_columns)
+        return read_spreadsheet(path, part, role, header_row=header_row, decimal=decimal, text_columns=folded)
+    return read_delimited(path, header_row=header_row, decimal=decimal, text_columns=folded)

@@ -1,12 +1,13 @@
 """Where the names and the numbers are, in a sheet that may have titles, units or no header."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cvxtopo.errors import InputError
+from cvxtopo.names import fold
 from cvxtopo.tables.cells import either_number_in, text_of
 
 # The layout is judged from the top of the file: this many rows, or fewer if they are very wide.
@@ -44,11 +45,14 @@ def head_of(rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
     return head
 
 
-def locate(head: list[list[Any]], header_row: int | None) -> Layout:
-    """Find the header and the first row of data. `header_row` counts from 1, and 0 means none."""
+def locate(head: list[list[Any]], header_row: int | None, expected: Collection[str]) -> Layout:
+    """Find the header and the first row of data. `header_row` counts from 1, and 0 means none.
+
+    `expected` holds folded names that the header may contain.
+    """
     sheet = _Sheet(head)
     if header_row is None:
-        header = sheet.find_header()
+        header = sheet.find_header(expected)
     elif header_row == 0:
         header = None
     elif header_row - 1 in sheet.used_rows:
@@ -85,7 +89,7 @@ class _Sheet:
         self.numbers_in_row = self.is_number[:, self.numeric].sum(axis=1)
         self.words_in_row = self.is_text[:, self.numeric].sum(axis=1)
 
-    def find_header(self) -> int | None:
+    def find_header(self, expected: Collection[str]) -> int | None:
         if not self.numeric.any():
             return int(self.filled.sum(axis=1).argmax())
         half = self.numeric.sum() / 2
@@ -93,8 +97,9 @@ class _Sheet:
         first = int((full if full.any() else self.numbers_in_row > 0).argmax())
         spans = self.filled[:, self.numeric].sum(axis=1) > half
         wordy = [row for row in range(first) if spans[row] and self.words_in_row[row]]
-        if wordy:
-            return self._best_of(wordy, first)
+        named = [row for row in range(first + 1) if spans[row] and self._mentions(row, expected)]
+        if named or wordy:
+            return self._best_of(named or wordy, first)
         return first if self._has_numbers_for_names(first) else None
 
     def first_data_row(self, header: int | None) -> int:
@@ -103,10 +108,16 @@ class _Sheet:
             if header is None:
                 is_data = numbers > words or (not words and self.filled[row, self.numeric].any())
             else:
-                is_data = row > header and (numbers > 0 or not words)
+                is_data = row > header and (numbers > 0 or not self._holds_units(row))
             if is_data:
                 return int(row)
         raise InputError("there are no rows of data below the column names")
+
+    def _holds_units(self, row: int) -> bool:
+        # Beside a single column of numbers, labels and a word are a record with a bad value.
+        if self.numeric.sum() == 1 and self.is_text[row, ~self.numeric].any():
+            return False
+        return bool(self.words_in_row[row]) or set(self.texts[row, self.numeric]) == {"-"}
 
     def _best_of(self, rows: list[int], first_data: int) -> int:
         """Tell the names from a title, group names or units: they are complete, distinct and near."""
@@ -125,6 +136,9 @@ class _Sheet:
                 "choose one with --header-row"
             )
         return rows[0]
+
+    def _mentions(self, row: int, names: Collection[str]) -> bool:
+        return any(fold(text) in names for text in self.texts[row])
 
     def _is_distinct(self, row: int) -> bool:
         names = self.texts[row, self.numeric & self.filled[row]]

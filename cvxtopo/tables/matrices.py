@@ -22,13 +22,13 @@ _ENDS = (*_EDGE_COLUMNS["source"], *_EDGE_COLUMNS["target"])
 def read_theta2(path: FilePath, *, decimal: str | None = None) -> pd.DataFrame:
     """A square matrix, with or without names for its columns and rows."""
     with naming(path):
-        return square(without_footer(read_table(path, "theta2", decimal=decimal), totals=False))
+        return square(_read(path, "theta2", decimal))
 
 
 def read_anchors(path: FilePath, nodes: Sequence[str], *, decimal: str | None = None) -> pd.DataFrame | Array:
     """Anchors for a graph on `nodes`: a table `source,target,weight`, or a matrix `[target, source]`."""
     with naming(path):
-        table = read_table(path, "anchors", decimal=decimal, text_columns=_ENDS)
+        table = _read(path, "anchors", decimal)
         if (edges := _edge_table(table, nodes)) is not None:
             if "weight" not in edges:
                 raise InputError(
@@ -53,11 +53,15 @@ def read_anchors(path: FilePath, nodes: Sequence[str], *, decimal: str | None = 
 def read_graph(path: FilePath, nodes: Sequence[str], *, directed: bool) -> Graph:
     """A graph on `nodes` from an edge table. Without the column `weight`, every weight is 1."""
     with naming(path):
-        edges = _edge_table(read_table(path, "edges", text_columns=_ENDS), nodes)
+        edges = _edge_table(_read(path, "edges", None), nodes)
         if edges is None:
             raise InputError("expected the columns source and target")
     edges = edges if "weight" in edges else edges.assign(weight=1.0)
     return Graph(tuple(nodes), edges[edges["weight"] != 0], directed)
+
+
+def _read(path: FilePath, role: str, decimal: str | None) -> Table:
+    return without_footer(read_table(path, role, decimal=decimal, text_columns=_ENDS), totals=False)
 
 
 def _edge_table(table: Table, nodes: Sequence[str]) -> pd.DataFrame | None:
@@ -70,7 +74,6 @@ def _edge_table(table: Table, nodes: Sequence[str]) -> pd.DataFrame | None:
         found = {"source": 0, "target": 1, "weight": 2}
     if not {"source", "target"} <= set(found):
         return None
-    table = without_footer(table, totals=False)
     edges: dict[str, object] = {}
     for end in ("source", "target"):
         edges[end] = [
@@ -109,18 +112,22 @@ def _as_in_r(name: str) -> str:
 
 def split_row_names(table: Table) -> tuple[pd.Index | None, Table]:
     """The row names, if the table has them, and its columns of numbers."""
-    wordy = [column for column in range(table.width) if table.holds_text(column)]
-    unnamed_first = table.names is not None and not table.name(0)
-    one_too_many = table.names is not None and table.width == len(table.cells) + 1
-    repeats_header = one_too_many and sorted(table.labels(0)) == sorted(
-        map(table.name, range(1, table.width))
-    )
-    if table.row_names or unnamed_first or repeats_header:
+    # A column with gaps is part of the matrix, however its cells are spelled.
+    wordy = [
+        column for column in range(table.width) if table.holds_text(column) and table.is_filled(column).all()
+    ]
+    if table.row_names or (table.names and (not table.name(0) or _first_column_repeats_header(table))):
         wordy = [0, *wordy]
-    if not wordy:
-        return None, table
-    labels = pd.Index(table.labels(wordy[0]), name=table.name(wordy[0]) or None)
-    return labels, table.columns([column for column in range(table.width) if column not in wordy])
+    numbers = table.columns([column for column in range(table.width) if column not in wordy])
+    for column in wordy:
+        labels = pd.Index(table.labels(column), name=table.name(column) or None)
+        if column == 0 or labels.is_unique:
+            return labels, numbers
+    return None, numbers
+
+
+def _first_column_repeats_header(table: Table) -> bool:
+    return set(table.labels(0)) == set(map(table.name, range(1, table.width)))
 
 
 def _are_positions(labels: Sequence[str], nodes: Sequence[str]) -> bool:

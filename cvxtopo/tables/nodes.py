@@ -13,10 +13,12 @@ from cvxtopo.names import fold, listed, locate
 from cvxtopo.tables.cells import number_in, text_of
 from cvxtopo.tables.table import Table
 
-_ALWAYS_LABELS = frozenset({"date", "datetime", "timestamp", "id", "rowname", "rownames", "row.names"})
-# These can also be measurements, such as a reaction time, so they are left out only if they rise.
-_CLOCKS = re.compile(r"(t|time|day|week|month|year|index|row|sample|step|frame|trial)([_(\[].*)?")
-_RISING_SHARE = 0.9
+_KEYS = frozenset({"date", "id", "index", "rowname", "rownames", "row.names"})
+# These can also be measurements, such as a reaction time, so they are left out only if they run one way.
+_CLOCKS = re.compile(
+    r"(t|time|date|datetime|timestamp|day|week|month|year|id|index|row|step|frame|trial)([_(\[].*)?"
+)
+_ONE_WAY_SHARE = 0.9
 # Fewer rows could rise, or add up, by chance.
 _FEWEST_ROWS_FOR_A_PATTERN = 8
 _EVEN_STEP_TOLERANCE = 1e-6
@@ -62,8 +64,6 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
     name = fold(table.name(column))
     if column < table.row_names or (table.names and not name and not any(table.names[:column])):
         return "row names"
-    if name in _ALWAYS_LABELS:
-        return "labels"
     if table.holds_text(column):
         first = table.cells.iloc[:, column].dropna().iloc[0]
         if _MEASURE.fullmatch(text_of(first)):
@@ -76,15 +76,16 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
     if np.isnan(values).all():
         warnings.warn(f"column {table.title(column)} has no values and is not a node", DataWarning, 5)
         return "no values"
+    if column == 0 and name in _KEYS and (values == np.round(values)).all():
+        return "labels"
+    steps = np.diff(values[~np.isnan(values)])
+    if len(steps) + 1 >= _FEWEST_ROWS_FOR_A_PATTERN:
+        if steps[0] and np.allclose(steps, steps[0], rtol=_EVEN_STEP_TOLERANCE, atol=0):
+            return "counts the rows"
+        if _CLOCKS.fullmatch(name) and max((steps >= 0).mean(), (steps <= 0).mean()) >= _ONE_WAY_SHARE:
+            return "runs like a clock"
     if table.names and not name:
         raise InputError(f"column {column + 1} has numbers but no name; name it, or choose with --columns")
-    steps = np.diff(values[~np.isnan(values)])
-    if len(steps) + 1 < _FEWEST_ROWS_FOR_A_PATTERN:
-        return None
-    if steps[0] and np.allclose(steps, steps[0], rtol=_EVEN_STEP_TOLERANCE, atol=0):
-        return "counts the rows"
-    if _CLOCKS.fullmatch(name) and (steps >= 0).mean() >= _RISING_SHARE:
-        return "rises like a clock"
     return None
 
 

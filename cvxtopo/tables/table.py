@@ -47,6 +47,8 @@ class Table:
             marked = any(text_of(cell) for row in head[layout.start :] for cell in row[column : column + 1])
             if filled.any() or marked or table.name(column):
                 used_columns.append(column)
+        if names is None and used_columns:  # only its position identifies such a column
+            used_columns = list(range(used_columns[0], used_columns[-1] + 1))
         table = table.columns(used_columns).rows(slice(None) if used_rows.all() else used_rows)
         if layout.skipped:
             header = "" if layout.header is None else f"; the names are in row {layout.header + 1}"
