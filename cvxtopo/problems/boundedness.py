@@ -13,9 +13,9 @@ from cvxtopo.problems.definite import cholesky, eigh, from_spectrum, smallest_ei
 
 # An eigenvalue of a correlation matrix below this is the rounding of a zero.
 SINGULAR = 1e-13
-# The search ends undecided only on a problem at the very edge of boundedness, which is refused if
-# the cheapest direction found costs less than this.
-NEARLY_FREE = 1e-7
+# A variance below minus this is no rounding of a zero.
+NEGATIVE = 1e-7
+# The search ends undecided only at the very edge of boundedness, and then refuses the problem too.
 SEARCH_STEPS = 3000
 NAMED_COLUMNS = 10
 
@@ -30,8 +30,8 @@ def require_variances(S: Array, alpha: Array) -> None:
         )
 
 
-def require_no_perfect_pair(S: Array, alpha: Array) -> None:
-    """The whole condition under the sign constraint, where S + U can be a constant correlation."""
+def constant_completion(S: Array, alpha: Array) -> Array:
+    """Under the sign constraint: a U that raises every correlation of S + U to the same value."""
     least = S - alpha
     np.fill_diagonal(least, 0)
     if least.max() >= 1 - SINGULAR:
@@ -40,12 +40,15 @@ def require_no_perfect_pair(S: Array, alpha: Array) -> None:
             f"the problem is unbounded: {_columns(pair)} are perfectly correlated, or more, and alpha "
             "is too small to hold back their edge. Drop one of them or raise alpha"
         )
+    completion = np.full_like(S, (1 + least.max()) / 2)
+    np.fill_diagonal(completion, 1)
+    return completion - S
 
 
-def require_definite_completion(S: Array, alpha: Array, beta: Array | None = None) -> None:
-    """Require |U| ≤ alpha with S + U positive definite and, given `beta`, U + diag(beta) ⪰ 0."""
-    if not _definite(S + _shrinkage(S, alpha, beta)):
-        _search(S, alpha, beta)
+def definite_completion(S: Array, alpha: Array, beta: Array | None = None) -> Array:
+    """Find |U| ≤ alpha with S + U positive definite and, given `beta`, U + diag(beta) ⪰ 0."""
+    U = _shrinkage(S, alpha, beta)
+    return U if _definite(S + U) else _search(S, alpha, beta)
 
 
 def _definite(matrix: Array) -> bool:
@@ -73,7 +76,7 @@ def into_cone(U: Array, alpha: Array, beta: Array | float) -> Array:
     return centre + step / max(1, -smallest_eigenvalue(step * pairs))
 
 
-def _search(S: Array, alpha: Array, beta: Array | None) -> None:
+def _search(S: Array, alpha: Array, beta: Array | None) -> Array:
     """Minimise the cost over directions of unit trace, by Douglas–Rachford, until its sign is known.
 
     With `beta`, C may grow by D + L for an L ⪰ 0 that costs tr(beta L).
@@ -85,8 +88,9 @@ def _search(S: Array, alpha: Array, beta: Array | None) -> None:
     for step in range(SEARCH_STEPS):
         total = point.sum(axis=0)
         U = rho / blocks * (total - soft_threshold(total, blocks * alpha / rho))
-        if _definite(S + (U if beta is None else into_cone(U, alpha, beta))):
-            return
+        feasible = U if beta is None else into_cone(U, alpha, beta)
+        if _definite(S + feasible):
+            return feasible
         direction = point - 2 * U / rho
         direction[0] = _unit_trace(direction[0] - S / rho) if step else culprit
         cost = np.vdot(S, direction[0])
@@ -99,8 +103,7 @@ def _search(S: Array, alpha: Array, beta: Array | None) -> None:
         if cheapest <= 2 * SINGULAR:
             break
         point = direction + U / rho
-    if cheapest <= NEARLY_FREE:
-        raise UnboundedError(_explanation(S, culprit))
+    raise UnboundedError(_explanation(S, culprit))
 
 
 def _unit_trace(matrix: Array) -> Array:
@@ -113,7 +116,7 @@ def _unit_trace(matrix: Array) -> Array:
 def _explanation(S: Array, direction: Array) -> str:
     share = direction.diagonal()
     columns = _columns(np.flatnonzero(share > 1e-6 * share.max()))
-    if np.vdot(S, direction) < -NEARLY_FREE:
+    if np.vdot(S, direction) < -NEGATIVE:
         cause = f"S is indefinite (a combination of {columns} has a negative variance)"
     else:
         cause = f"S is singular ({columns} are linearly dependent)"

@@ -20,7 +20,7 @@ from cvxtopo.arrays import EPS, Array, finite_array, non_negative, symmetric_arr
 from cvxtopo.errors import InputError
 from cvxtopo.problems.base import Values
 from cvxtopo.problems.boundedness import SINGULAR
-from cvxtopo.problems.definite import cholesky, inverse, logdet, smallest_eigenvalue, unit_diagonal
+from cvxtopo.problems.definite import cholesky, eigh, inverse, logdet, smallest_eigenvalue, unit_diagonal
 from cvxtopo.problems.logdet import LogDetProblem, Weight
 
 # Forgives the negative eigenvalues of a singular correlation matrix saved with seven digits.
@@ -79,9 +79,9 @@ class DiLatStep(LogDetProblem):
     def at(self, B0: ArrayLike) -> Self:
         """The step at another B0. It keeps this one's checks and factorisations."""
         self.require_bounded()
-        unit, factors = self.normalised
-        B0 = self._read_centre(B0)
-        return self._moved(B0, normalised=(unit._moved(B0 / factors["B"]), factors))
+        shared = ("theta2_root", "theta2_inverse", "theta2_spectrum", "dual_box")
+        kept = {name: getattr(self, name) for name in shared}
+        return self._unchecked(self.__dict__ | kept | {"B0": self._read_centre(B0)})
 
     @property
     def shapes(self) -> Mapping[str, tuple[int, ...]]:
@@ -98,6 +98,11 @@ class DiLatStep(LogDetProblem):
         matrix = inverse(self.theta2)
         assert matrix is not None
         return matrix
+
+    @cached_property
+    def theta2_spectrum(self) -> tuple[Array, Array]:
+        """The eigenvalues and eigenvectors of theta2 scaled to a unit diagonal."""
+        return eigh(unit_diagonal(self.theta2))
 
     def B_of(self, W: Array) -> Array:
         """Solve B theta2 = W."""
@@ -153,8 +158,8 @@ class DiLatStep(LogDetProblem):
         whitened, _ = lapack.dtrtrs(factor, Y, lower=True)
         return self.size + logdet(covariance) + float(np.vdot(pull, centre) - np.square(whitened).sum())
 
-    def _in_units(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
-        fields, factors = super()._in_units(scale)
+    def _scaled_fields(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
+        fields, factors = super()._scaled_fields(scale)
         latent_scale = 1 / np.sqrt(self.theta2.diagonal())
         for_B, for_W = np.outer(scale, latent_scale), np.outer(scale, 1 / latent_scale)
         fields |= {
@@ -170,10 +175,6 @@ class DiLatStep(LogDetProblem):
         if centre.shape != shape:
             raise InputError(f"B0 must have shape {shape}, from S and theta2, not {centre.shape}")
         return centre
-
-    def _moved(self, B0: Array, **more: Any) -> Self:
-        kept = {name: getattr(self, name) for name in ("theta2_root", "theta2_inverse", "dual_box")}
-        return self._unchecked(self.__dict__ | kept | more | {"B0": B0})
 
 
 def column_norms(matrix: Array) -> Array:

@@ -18,7 +18,7 @@ from cvxtopo.problems import boundedness
 from cvxtopo.problems.base import Problem, Values
 from cvxtopo.problems.definite import cholesky, inverse, logdet
 
-# A float. In a `normalised` copy, where each node has a unit of its own, an array that broadcasts.
+# A float. In a copy made by `in_units`, where each node has a unit of its own, an array that broadcasts.
 Weight: TypeAlias = Any
 
 # How far, relative to the diagonal of C, an answer may break symmetry, a sign or a cone: the
@@ -109,17 +109,26 @@ class LogDetProblem(Problem):
     def require_bounded(self) -> None:
         """Raise `UnboundedError`, naming the columns at fault, if there is no minimiser."""
         if "_bounded" not in self.__dict__:
-            self._check_bounded()
+            self.feasible_dual()
             self.__dict__["_bounded"] = True
 
+    def feasible_dual(self) -> Array:
+        """A U that meets the dual constraints and makes S + U positive definite, or `UnboundedError`."""
+        unit, factors = self.in_units(self.node_scale)
+        return unit._feasible_unit_dual() * factors["U"]
+
     @cached_property
-    def normalised(self) -> tuple[Self, Mapping[str, Array]]:
-        """The same problem in units where S + alpha has a unit diagonal, and the way back.
+    def node_scale(self) -> Array:
+        """The factor for each node that gives S + alpha a unit diagonal."""
+        return 1 / np.sqrt(self.S.diagonal() + self.alpha.diagonal())
+
+    def in_units(self, scale: Array) -> tuple[Self, Mapping[str, Array]]:
+        """The same problem with node i multiplied by `scale[i]`, and the way back.
 
         A primal or dual variable of the copy, times the factor of its name, is in the caller's units.
         Gaps are the same in both.
         """
-        fields, factors = self._in_units(1 / np.sqrt(self.S.diagonal() + self.alpha.diagonal()))
+        fields, factors = self._scaled_fields(scale)
         return self._unchecked(fields), factors
 
     # What subclasses extend.
@@ -157,11 +166,10 @@ class LogDetProblem(Problem):
         """The dual objective at a feasible point near `dual`."""
         return self.size + logdet(self.S + self._boxed(dual["U"]))
 
-    def _check_bounded(self) -> None:
-        unit, _ = self.normalised
-        boundedness.require_definite_completion(unit.S, unit.alpha)
+    def _feasible_unit_dual(self) -> Array:
+        return boundedness.definite_completion(self.S, self.alpha)
 
-    def _in_units(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _scaled_fields(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
         """The fields after multiplying node i by `scale[i]`, and the factors that undo it."""
         pairs = np.outer(scale, scale)
         return {"S": self.S * pairs, "alpha": self.alpha * pairs}, {"C": pairs, "U": 1 / pairs}
@@ -185,5 +193,5 @@ def symmetric_part(matrix: Array) -> Array:
 
 
 def rescaled(values: Values, factors: Mapping[str, Array]) -> dict[str, Array]:
-    """The variables of a `normalised` copy in the caller's units."""
+    """The variables of a copy made by `in_units`, back in the caller's units."""
     return {name: value * factors[name] for name, value in values.items()}

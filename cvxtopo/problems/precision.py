@@ -62,9 +62,8 @@ class LaplacianPrecision(_DirectPrecision):
                 return f"C[{i}, {j}] is {C[i, j]:.3g}, but no entry off the diagonal may be positive"
         return None
 
-    def _check_bounded(self) -> None:
-        unit, _ = self.normalised
-        boundedness.require_no_perfect_pair(unit.S, unit.alpha)
+    def _feasible_unit_dual(self) -> Array:
+        return boundedness.constant_completion(self.S, self.alpha)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +106,9 @@ class LatentPrecision(LogDetProblem):
             return -np.inf
         return self.size + logdet(self.S + boundedness.into_cone(U, self.alpha, self.beta))
 
-    def _check_bounded(self) -> None:
-        unit, _ = self.normalised
-        boundedness.require_definite_completion(unit.S, unit.alpha, unit.beta)
+    def _feasible_unit_dual(self) -> Array:
+        return boundedness.definite_completion(self.S, self.alpha, self.beta)
 
-    def _in_units(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
-        fields, factors = super()._in_units(scale)
+    def _scaled_fields(self, scale: Array) -> tuple[dict[str, Any], dict[str, Array]]:
+        fields, factors = super()._scaled_fields(scale)
         return fields | {"beta": self.beta * scale**2}, factors | {"L": factors["C"]}

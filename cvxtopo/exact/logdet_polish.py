@@ -1,0 +1,125 @@
+"""Polish a conic solver's answer to a log-det problem.
+
+Conic solvers give no exact zeros, and stall on ill-conditioned data. `snap` sets to zero what the dual
+point says is zero. `refine` takes Newton steps from the solver's answer along the central path of the
+dual problem, where the constraints are only a box, balls and one cone. Newton steps do not mind
+conditioning, and need no guess at the support. Problems arrive normalised.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigvalsh
+
+from cvxtopo.arrays import Array
+from cvxtopo.exact.logdet_dual import Dual, Multipliers
+from cvxtopo.problems.base import Candidate, Values
+from cvxtopo.problems.definite import eigh, from_spectrum, inverse
+from cvxtopo.problems.dilat import DiLatStep, column_norms
+from cvxtopo.problems.logdet import LogDetProblem, symmetric_part
+from cvxtopo.problems.precision import LatentPrecision
+
+MAX_NEWTON_STEPS = 200
+FIRST_BARRIER = 0.1
+# Below this mean of slack × multiplier the slacks are rounding.
+SMALLEST_BARRIER = 1e-19
+# The barrier function cannot show changes below this share of its size.
+ROUNDING = 1e-12
+
+
+def snap(problem: LogDetProblem, values: Values, dual: Values) -> Candidate:
+    """Zero each entry, eigenvalue or column that is smaller than the slack of its dual constraint."""
+    C, (lower, upper) = symmetric_part(values["C"]), problem.dual_box
+    pairs = np.sqrt(np.abs(np.outer(C.diagonal(), C.diagonal())))
+    U = np.clip(symmetric_part(dual["U"]), lower, upper)
+    pushed = U + C / pairs**2
+    C = np.where(((pushed >= upper) & (C > 0)) | ((pushed <= lower) & (C < 0)), C, 0)
+    primal, dual = {"C": C}, {**dual, "U": np.clip(pushed, lower, upper)}
+    if isinstance(problem, LatentPrecision):
+        dual["U"] = U  # on the faces of the box it would leave the cone
+        slack = (U + np.diag(problem.beta)) * pairs
+        primal["L"] = from_spectrum(*eigh(symmetric_part(values["L"]) / pairs - slack)) * pairs
+    if isinstance(problem, DiLatStep):
+        W = values["W"]
+        if problem.beta.any():
+            slack = 1 - column_norms(dual["V"] / problem.beta)
+            W = W * (column_norms(W / np.sqrt(pairs.diagonal())[:, None]) > slack)
+        primal |= {"B": problem.B_of(W), "W": W}
+    return Candidate(primal, dual)
+
+
+def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Iterator[tuple[Candidate, float]]:
+    """Ever better answers, each with its mean slack × multiplier. `gap` is that of `rough`."""
+    dual = Dual(problem)
+    x, multipliers, mu = _start(dual, rough, gap)
+    for _ in range(MAX_NEWTON_STEPS if x.size else 0):
+        gradient, hessian = dual.newton_system(x, multipliers, mu)
+        try:
+            direction = -cho_solve(cho_factor(hessian.T, overwrite_a=True, check_finite=False), gradient)
+        except LinAlgError:
+            break
+        target = dual.multiplier_step(x, multipliers, mu, direction)
+        slope = float(gradient @ direction)
+        x, length = _line_search(dual, x, direction, slope, mu)
+        multipliers, dual_length = _toward(multipliers, target)
+        progress, mean = min(length, dual_length), dual.complementarity(x, multipliers)
+        yield snap(problem, *dual.variables(x, multipliers)), mean
+        if progress == 0 or mean < SMALLEST_BARRIER:
+            return
+        mu = mean * max((1 - progress) ** 2, min(0.1, mean**0.25), 0.02)
+        if progress < 0.5 or slope < -1:
+            # Far from the path, a smaller barrier would only jam the steps against the constraints.
+            mu = max(mu, min(2 * mean, FIRST_BARRIER, -10 * slope / dual.n_constraints))
+    yield snap(problem, *dual.variables(x, multipliers)), 0.0
+
+
+def _start(dual: Dual, rough: Candidate | None, gap: float) -> tuple[Array, Multipliers, float]:
+    """Pull the rough dual point inside by about its own error, which is the root of the gap."""
+    x, share = dual.interior(), 1.0
+    if rough is not None and rough.dual is not None:
+        guess, share = dual.point(rough.dual), max(gap**0.5, 1e-6)
+        while share < 1 and not np.isfinite(dual.barrier(guess + share * (x - guess), 1)):
+            share *= 10
+        x = guess + min(share, 1) * (x - guess)
+    mu = min(share, 1) ** 1.5 * FIRST_BARRIER
+    return x, dual.multipliers(x, mu, rough.values if rough is not None and share < 1 else None), mu
+
+
+def _line_search(dual: Dual, x: Array, direction: Array, slope: float, mu: float) -> tuple[Array, float]:
+    length = min(1.0, _room(dual.slacks(x), dual.slack_change(x, direction)))
+    if dual.has_cone:
+        length = min(length, _cone_room(dual.cone(x), dual.cone(x + direction) - dual.cone(x)))
+    level = dual.barrier(x, mu)
+    level += ROUNDING * (abs(level) + dual.problem.size)
+    while length > ROUNDING:
+        trial = dual.moved(x, length * direction)
+        if dual.barrier(trial, mu) <= level + length * slope / 100:
+            return trial, length
+        length /= 2
+    return x, 0.0
+
+
+def _toward(now: Multipliers, target: Multipliers) -> tuple[Multipliers, float]:
+    scalars, L = target.scalars - now.scalars, target.L - now.L
+    length = min(1.0, _room(now.scalars, scalars), _cone_room(now.L, L) if L.size else 1.0)
+    return Multipliers(now.scalars + length * scalars, now.L + length * L), length
+
+
+def _room(positive: Array, change: Array) -> float:
+    """The step that uses up all but a little of the distance to zero."""
+    return 0.995 / max(float((-change / positive).max(initial=0)), 0.5)
+
+
+def _cone_room(matrix: Array, change: Array) -> float:
+    try:
+        return 0.98 / max(-eigvalsh(change, matrix)[0], 0.5)
+    except LinAlgError:
+        return 0.0
+
+
+def without_trace_cost(problem: LatentPrecision) -> Candidate | None:
+    """With beta = 0 and a free diagonal the dual is the point U = 0, and L takes up every edge."""
+    if (problem.alpha.diagonal() + problem.beta).any() or (K := inverse(problem.S)) is None:
+        return None
+    C = np.diag(np.abs(K).sum(axis=0))
+    return Candidate({"C": C, "L": C - K}, {"U": np.zeros_like(K)})
