@@ -1,0 +1,96 @@
+"""How far the inputs are from what the model assumes: uncorrelated across nodes, and over time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from cvxtopo.arrays import Array, Mask
+from cvxtopo.directed.segments import Segments
+
+# The chance of a false alarm in each test of this module.
+FALSE_ALARM_RATE = 1e-4
+# A segment is polluted if it fits this many times worse than the median one.
+_POLLUTION_RATIO = 3.0
+# In deviations; Gaussian inputs hardly ever get there.
+_CLIP = 4.0
+_MOST_LAGS = 200
+_MOST_CELLS = 1_000_000
+
+
+def serial_inflation(samples: Sequence[Array], H: Array) -> Array:
+    """Bartlett's factor 1 + 2 Σ_k ρ_i(k) ρ_j(k) on the variance of the correlation of inputs i and j."""
+    size = len(H)
+    lengths = np.array([len(block) for block in samples])
+    needed = max(_MOST_CELLS // size, 10 * _MOST_LAGS)
+    blocks = [block[:needed] @ H.T for block in samples[: np.searchsorted(np.cumsum(lengths), needed) + 1]]
+    lengths = np.array([len(block) for block in blocks])
+    n_lags = min(_MOST_LAGS, lengths.max() // 2)
+    # Zeros between the segments keep their samples from being paired.
+    gap, tiny = np.zeros((n_lags, size)), np.finfo(float).tiny
+    series = np.concatenate([part for u in blocks for part in (u / (u.std(axis=0) + tiny), gap)])
+    inflation, quiet, count = np.ones((size, size)), 0, lengths.sum()
+    for lag in range(1, n_lags + 1):
+        correlations = np.einsum("tn,tn->n", series[lag:], series[:-lag]) / count
+        from_centring = np.sum(np.maximum(lengths - lag, 0) / (lengths - 1)) / count
+        if count * np.sum((correlations + from_centring) ** 2) > chdtri(size, FALSE_ALARM_RATE):
+            inflation, quiet = inflation + 2 * np.outer(correlations, correlations), 0
+        elif (quiet := quiet + 1) == 3:
+            break
+    return np.maximum(inflation, 1)
+
+
+def pair_tests(segments: Segments, H: Array, constant: Array | float = 0.0) -> Array:
+    """Per segment and pair of inputs, a chi-square for their covariance being `constant`."""
+    first, second = np.triu_indices(len(H), 1)
+    tests = np.empty((len(segments.lengths), len(first)))
+    for m, (R, count) in enumerate(zip(segments.covariances, segments.counts, strict=True)):
+        covariance = H @ R @ H.T
+        deviations = np.sqrt(np.maximum(covariance.diagonal(), 1e-100))
+        correlations = covariance / np.outer(deviations, deviations)
+        if segments.samples is not None:
+            correlations = _clipped(correlations, segments.samples[m], H.T / deviations)
+        residuals = correlations - constant / np.outer(deviations, deviations)
+        tests[m] = (count - 1) * residuals[first, second] ** 2
+    return tests
+
+
+def _clipped(correlations: Array, samples: Array, standardise: Array) -> Array:
+    """The correlations once inputs are clipped: two rare large ones that meet by chance are no misfit."""
+    inputs = samples @ standardise
+    inputs = inputs[(np.abs(inputs) > _CLIP).any(axis=1)]
+    clipped = np.clip(inputs, -_CLIP, _CLIP)
+    moments = correlations + (clipped.T @ clipped - inputs.T @ inputs) / len(samples)
+    deviations = np.sqrt(np.maximum(moments.diagonal(), 1e-100))
+    return moments / np.outer(deviations, deviations)
+
+
+def overdispersion(tests: Array, n_fitted: float) -> float:
+    """How many times the chi-squares exceed their degrees of freedom; 1 unless that is significant."""
+    freedom = tests.size - n_fitted
+    if freedom < 1 or tests.sum() <= chdtri(freedom, FALSE_ALARM_RATE):
+        return 1.0
+    return float(tests.sum() / freedom)
+
+
+def polluted(tests: Array) -> Mask:
+    """The segments whose inputs are far more correlated than those of the others."""
+    n_segments, n_pairs = tests.shape
+    # Squaring again notices a few large correlations among many; a chi-square's mean square is 3.
+    misfits = np.sqrt(np.mean(tests**2, axis=1) / 3)
+    relative = tests / max(float(np.median(tests.mean(axis=1))), 1.0)
+    chance = np.minimum(chdtrc(n_pairs, relative.sum(axis=1)), n_pairs * chdtrc(1, relative.max(axis=1)))
+    return (misfits > _POLLUTION_RATIO * max(np.median(misfits), 1)) & (
+        chance < FALSE_ALARM_RATE / n_segments
+    )
+
+
+def suspects(covariances: Array) -> Mask:
+    """The quarter of the segments that is most stretched in some direction, as a common signal makes it.
+
+    The yardstick is the harmonic mean of the covariances, which an added signal can hardly move.
+    """
+    levelled = covariances / np.einsum("mnn->m", covariances)[:, None, None]
+    relative = np.linalg.inv(levelled).mean(axis=0) @ levelled
+    stretch = np.einsum("mij,mji->m", relative, relative) / np.einsum("mnn->m", relative) ** 2
+    return stretch >= np.sort(stretch)[-max(len(stretch) // 4, 1)]

@@ -1,0 +1,44 @@
+"""Which pairs of inputs the data tell apart, and so which edges have a settled direction."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from cvxtopo.arrays import Array, Mask
+from cvxtopo.directed.likelihood.criterion import Point
+from cvxtopo.directed.likelihood.model import Model
+
+_FALSE_SEPARATION_RATE = 1e-3
+# A direction is settled if the reverse is at least 20 times less likely.
+_SETTLED_CHI_SQUARE = 2 * np.log(20)
+
+
+def separated_pairs(model: Model, point: Point) -> Mask:
+    """The pairs whose variances or densities differ by more than sampling noise."""
+    statistic, freedom = _separation_test(model, point)
+    separated = statistic > chdtri(2 * freedom, _FALSE_SEPARATION_RATE)
+    np.fill_diagonal(separated, False)
+    return separated
+
+
+def settled_directions(
+    model: Model, point: Point, known: Array, z_squared: Array, reverse_tests: Array
+) -> Mask:
+    """For each edge, whether turning it round would fit clearly worse, by the evidence of its own pair.
+
+    Of an edge's squared z-score, the share that tells the directions apart is the pair's separation.
+    `reverse_tests[j, i]` is the chi-square for adding the reverse of edge [i, j].
+    """
+    statistic, freedom = _separation_test(model, point)
+    beyond_noise = 1 - (freedom + 2 * np.sqrt(2 * freedom)) / np.maximum(statistic, 1e-100)
+    own = np.sqrt(z_squared * point.separation * np.maximum(beyond_noise, 0))
+    reverse = np.sqrt(reverse_tests.T)
+    lead = np.maximum(own - reverse, 0) ** 2 - reverse**2
+    both_ways = (point.H.T != 0) & (beyond_noise > 0)
+    return (lead > _SETTLED_CHI_SQUARE) | both_ways | ~np.isnan(known.T)
+
+
+def _separation_test(model: Model, point: Point) -> tuple[Array, int]:
+    """A statistic that is chi-square for two inputs that look alike, and its degrees of freedom."""
+    excess = np.sqrt(point.own * point.own.T) - np.abs(point.coupling)
+    inflation = np.maximum(model.inflation, model.inflation.T)
+    return model.n_samples * excess / (2 * inflation), max(len(model.segments.lengths) - 1, 1)

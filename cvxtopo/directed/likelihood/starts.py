@@ -1,0 +1,75 @@
+"""Sparse starting points for the edge search, from a dense fit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from cvxtopo.arrays import Array, Mask
+from cvxtopo.directed.likelihood.criterion import DensePoint
+from cvxtopo.directed.likelihood.descent import unmix
+from cvxtopo.directed.likelihood.model import Model
+from cvxtopo.directed.ordering import row_order, unit_diagonal
+
+# The search drops edges more reliably than it adds them, so a start admits this many false ones a node.
+_FALSE_EDGES_PER_NODE = 2
+# For the same reason no two inputs count as mixed by more than this variance, times the samples.
+_LARGEST_MIXING = 30.0
+# Inputs that may be mixed by more than this angle need sparsity to be pulled apart.
+_LARGEST_TRUSTED_ANGLE = 0.1
+_SPARSE_CHI_SQUARE = 3.0
+_SPARSENING_STEPS = 200
+
+
+def starts(model: Model, known: Array) -> Iterator[Array]:
+    """One H from the significant entries of the dense fit; where that fit is vague, a second one."""
+    dense, n = model.diagonalizer, model.n_samples
+    level = chdtri(1, min(_FALSE_EDGES_PER_NODE / len(known), 0.05))
+    significant = dense.G**2 > level * (np.minimum(dense.mixing, _LARGEST_MIXING / n) @ dense.G**2)
+    yield _ordered(model, dense.G, significant, known)
+    if np.max(dense.mixing * dense.mixing.T) > _LARGEST_TRUSTED_ANGLE**4:
+        pooled = model.segments.pooled
+        noise = np.diag(np.linalg.inv(pooled)) / n
+
+        def criterion(H: Array) -> _WithL1:
+            return _WithL1(model.criterion(H), pooled, noise, n)
+
+        sparse = unmix(criterion, criterion(dense.G), tol=np.sqrt(0.1 / n), max_iter=_SPARSENING_STEPS).point
+        yield _ordered(model, sparse.H, sparse.squares > _SPARSE_CHI_SQUARE, known)
+
+
+def _ordered(model: Model, G: Array, kept: Mask, known: Array) -> Array:
+    order = row_order(replace(model.diagonalizer, G=G), known)
+    return np.where(np.isnan(known), unit_diagonal(G[order]) * kept[order], np.eye(len(G)) - known)
+
+
+class _WithL1(DensePoint):
+    """A criterion plus Σ √(1 + z²) / n, where z is an entry of H over its standard error.
+
+    The penalty is too weak to matter where the criterion is curved, and decides where it is flat.
+    """
+
+    def __init__(self, base: DensePoint, pooled: Array, noise: Array, n_samples: float) -> None:
+        self.base, self.H = base, base.H
+        spread = self.H @ pooled
+        variances = np.sum(spread * self.H, axis=1, keepdims=True)
+        self.squares = self.H**2 / (variances * noise)
+        sizes = np.sqrt(1 + self.squares)
+        self.value = base.value + sizes.sum() / n_samples
+        self._weights = 1 / (n_samples * variances * noise * sizes)
+        self._rescaling = spread / variances
+
+    @cached_property
+    def gradient(self) -> Array:
+        pull = self._weights * self.H
+        return self.base.gradient + pull - np.sum(pull * self.H, axis=1, keepdims=True) * self._rescaling
+
+    @cached_property
+    def own(self) -> Array:
+        return self.base.own + self._weights @ (self.H**2).T
+
+    @property
+    def coupling(self) -> Array:
+        return self.base.coupling
