@@ -18,7 +18,7 @@ def nmse(estimate: ArrayLike, truth: ArrayLike) -> float:
 def jaccard_error(estimate: ArrayLike, truth: ArrayLike) -> float:
     """One minus the share of all edges, found or true, that are both. Zero for two empty graphs."""
     found, true = _edge_sets(estimate, truth)
-    return float(np.sum(found ^ true) / max(np.sum(found | true), 1))
+    return int(np.sum(found ^ true)) / max(int(np.sum(found | true)), 1)
 
 
 def edge_f1(estimate: ArrayLike, truth: ArrayLike) -> float:

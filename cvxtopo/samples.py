@@ -110,7 +110,7 @@ def centered(samples: Array) -> Array:
 
 def require_variation(variances: Array, names: Sequence[str]) -> None:
     """Refuse columns that do not vary."""
-    if (flat := np.flatnonzero(~(variances > _LARGEST_VALUE**-2))).size:
+    if flat := np.flatnonzero(~(variances > _LARGEST_VALUE**-2)).tolist():
         raise InputError(
             f"constant columns, which have no variance, cannot be nodes: {listed(names[i] for i in flat)}"
         )

@@ -145,9 +145,9 @@ class DirectedEstimator(BaseEstimator, ABC):
         return self
 
     def _graph(self, estimate: Estimate, names: tuple[str, ...], anchored: Mask, units: Array) -> Graph:
-        columns = (
-            {} if estimate.standard_error is None else {"standard_error": estimate.standard_error * units}
-        )
+        columns: dict[str, np.ndarray] = {}
+        if estimate.standard_error is not None:
+            columns["standard_error"] = estimate.standard_error * units
         columns |= estimate.columns
         doubtful = np.isin(names, [node for group in self.identifiability_.unseparated for node in group])
         settled = columns.get("direction_settled", np.ones_like(anchored)) & ~doubtful[:, None]

@@ -131,7 +131,9 @@ class _Point:
         return gradient
 
 
-def _descend(covariances: Array, weights: Array, G: Array, tol: float, max_iter: int) -> Diagonalization:
+def _descend(
+    covariances: np.ndarray, weights: Array, G: np.ndarray, tol: float, max_iter: int
+) -> Diagonalization:
     identity = np.eye(len(G), dtype=G.dtype)
     rounding = 4 * np.finfo(G.dtype).eps * np.sqrt(len(G))
     point = _Point(covariances, G)

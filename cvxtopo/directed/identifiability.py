@@ -172,9 +172,11 @@ def _contradictions(
     if dense is not None and judged.size:
         order = row_order(dense, known)
         for node in judged:
-            z[node] = anchor_z_scores(dense, known, node, order[[node]])[0] / np.sqrt(dense.dispersion)
+            # Standard errors are first-order, and too small for a row that is much mixed with others.
+            inflation = dense.dispersion * (1 + dense.mixing[order[node]].sum())
+            z[node] = anchor_z_scores(dense, known, node, order[[node]])[0] / np.sqrt(inflation)
             estimate[node] = -dense.G[order[node]] / dense.G[order[node], node]
-    limit = -ndtri(FALSE_CONTRADICTION_RATE / 2 / max(np.count_nonzero(z), 1))
+    limit = -ndtri(FALSE_CONTRADICTION_RATE / 2 / max(int(np.count_nonzero(z)), 1))
     target, source = np.nonzero(np.abs(z) > limit)
     units = scale[target] / scale[source]
     return pd.DataFrame(

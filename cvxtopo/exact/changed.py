@@ -43,10 +43,10 @@ def solve(model: Any, solver: Any, *, tol: float | None, max_iter: int | None) -
     residual = _solve_and_recheck(unit_free, settings(conic, tol * _SOLVER_MARGIN, max_iter))
     _require_answer(unit_free, conic)
     rescaling.copy_back()
-    unrounded = float(original.objective.value)
+    unrounded = _value(original)
     for negligible in (_NEGLIGIBLE, 0.0):
         rescaling.copy_back(negligible)
-        objective = float(original.objective.value)
+        objective = _value(original)
         violation = max(map(rescaling.relative_violation, original.constraints), default=0.0)
         if violation <= tol and objective <= unrounded + tol * abs(unrounded):
             break
@@ -63,6 +63,10 @@ def solve(model: Any, solver: Any, *, tol: float | None, max_iter: int | None) -
         note=f"A model has no stock certificate. Recomputed outside the solver: its constraints hold to "
         f"{violation:.0e} and the optimality conditions of its conic form to {residual:.0e}.",
     )
+
+
+def _value(problem: cp.Problem) -> float:
+    return float(np.asarray(problem.objective.value))
 
 
 def _choose_solver(problem: cp.Problem, solver: str) -> str:

@@ -69,7 +69,8 @@ class Rescaling:
     def copy_back(self, negligible: float = 0.0) -> None:
         """Give the original variables the solution's values, with entries up to `negligible` as zeros."""
         for variable, unit, size in self.scaled.values():
-            variable.value = size * np.where(np.abs(unit.value) > negligible, unit.value, 0.0)
+            found = np.asarray(unit.value)
+            variable.value = size * np.where(np.abs(found) > negligible, found, 0.0)
 
     def relative_violation(self, constraint: cp.Constraint) -> float:
         """How far the original variables' values break `constraint`, against the size of its terms."""
@@ -102,11 +103,13 @@ class Rescaling:
             size = self._size(first)
             return cp.multiply(size, cp.abs(self._rewrite(first) / size))
         if isinstance(node, _HUBER):
-            unit = float(self._size(first).mean())
-            return unit**2 * cp.huber(self._rewrite(first) / unit, node.M.value / unit)
+            scale = float(self._size(first).mean())
+            return scale**2 * cp.huber(self._rewrite(first) / scale, node.M.value / scale)
         if (degree := _degree(node)) is not None:
-            unit = float(self._size(first).mean())
-            return unit**degree * node.copy([self._rewrite(first) / unit, *map(self._rewrite, node.args[1:])])
+            scale = float(self._size(first).mean())
+            return scale**degree * node.copy(
+                [self._rewrite(first) / scale, *map(self._rewrite, node.args[1:])]
+            )
         return node.copy([self._rewrite(argument) for argument in node.args])
 
     def _constraint(self, constraint: cp.Constraint) -> cp.Constraint:
