@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cvxtopo.arrays import Array
-from cvxtopo.problems.logdet import relative_to_diagonal
 from cvxtopo.problems.precision import LaplacianPrecision, LatentPrecision, SparsePrecision
 from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import Solver, solve_quietly
@@ -16,8 +15,6 @@ from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.penalty_selection import noise_level, typical_variance
 
-# Smaller eigenvalues of L, relative to the diagonal of C, are the solver's error.
-_NEGLIGIBLE_EIGENVALUE = 1e-6
 # Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
 _BETA_STEPS = (4.0, 2.0, 1.0, 0.5, 0.25)
 
@@ -36,15 +33,7 @@ class _ConvexMethod:
         solution = solve_quietly(
             problem, self.solver, tol=self.tol, start=_read_start(start), max_iter=self.max_iter
         )
-        C, L = solution.values["C"], solution.values.get("L")
-        gap = np.nan if solution.gap is None else solution.gap
-        history = [{"objective": solution.objective, "stationarity": gap, "gap": gap}]
-        rank = (
-            0
-            if L is None
-            else np.sum(np.linalg.eigvalsh(relative_to_diagonal(L, C)) > _NEGLIGIBLE_EIGENVALUE)
-        )
-        return Fit(C, history, max(solution.n_iter, 1), solution.converged, L, int(rank), warm=solution)
+        return Fit.of_solution(solution)
 
 
 def _read_start(start: Any) -> Solution | Mapping[str, Any] | None:

@@ -8,6 +8,11 @@ import numpy as np
 
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.problems.definite import logdet, unit_diagonal
+from cvxtopo.problems.logdet import relative_to_diagonal, symmetric_part
+from cvxtopo.problems.solution import Solution
+
+# Smaller eigenvalues of L, relative to the diagonal of C, are the solver's error.
+_NEGLIGIBLE_EIGENVALUE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,23 @@ class Fit:
     """Where L is `B T Bᵀ`: B, and `B T` with its exact zeros."""
     warm: Any = None
     """What starts the same method at nearby penalties."""
+
+    @classmethod
+    def of_solution(cls, solution: Solution) -> Self:
+        """The answer to one convex problem, whose measure of optimality is its certified gap."""
+        C, L = solution.values["C"], solution.values.get("L")
+        gap = np.nan if solution.gap is None else solution.gap
+        history = [{"objective": solution.objective, "stationarity": gap, "gap": gap}]
+        rank = 0 if L is None else _rank(L, C)
+        return cls(C, history, max(solution.n_iter, 1), solution.converged, L, rank, warm=solution)
+
+    @classmethod
+    def of_factors(
+        cls, C: Array, B: Array, W: Array, history: Sequence[Mapping[str, float]], converged: bool
+    ) -> Self:
+        """The end of an outer loop over C and B, whose `history` includes the start."""
+        L = symmetric_part(W @ B.T)
+        return cls(C, history, len(history) - 1, converged, L, _rank(L, C), B, W, {"C": C, "B": B})
 
     @property
     def K(self) -> Array:
@@ -57,6 +79,11 @@ class Method(Protocol):
     """Fits `S`. `latent` is the method's second parameter, if it has one: `beta` or `n_latent`."""
 
     def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit: ...
+
+
+def _rank(L: Array, C: Array) -> int:
+    """The rank of the latent part, beyond the solvers' error."""
+    return int(np.sum(np.linalg.eigvalsh(relative_to_diagonal(L, C)) > _NEGLIGIBLE_EIGENVALUE))
 
 
 def deviance(S: Array, K: Array) -> float:

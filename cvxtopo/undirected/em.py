@@ -1,0 +1,44 @@
+"""The EM step: complete the covariance with the latent nodes, then fit a graphical lasso to it."""
+
+import numpy as np
+
+from cvxtopo.arrays import Array
+from cvxtopo.problems.definite import eigh
+from cvxtopo.problems.dilat_objective import DiLatObjective
+from cvxtopo.problems.logdet import symmetric_part
+from cvxtopo.problems.precision import SparsePrecision
+from cvxtopo.problems.solution import Solution
+from cvxtopo.solving import Solver
+from cvxtopo.undirected.ccp import Iterate, Step, solve_step
+
+
+def joint_covariance(S: Array, theta2: Array, B: Array) -> Array:
+    """The expected covariance of all nodes, since x2 given x1 has mean −Bᵀ x1 and precision theta2."""
+    cross = -S @ B
+    return symmetric_part(np.block([[S, cross], [cross.T, np.linalg.inv(theta2) - B.T @ cross]]))
+
+
+def maximised(
+    joint: Array, weights: Array, theta2: Array, point: Iterate, solver: Solver, tol: float
+) -> Solution:
+    """The M-step: the joint precision under these l1 `weights`, warm-started at `point`."""
+    start = np.block([[point.C, point.W], [point.W.T, theta2]])
+    return solve_step(SparsePrecision(joint, weights), solver, tol, {"C": start})
+
+
+def em_step(objective: DiLatObjective, solver: Solver, tol: float) -> Step:
+    """Yuan's step, for an objective with `theta2 = I` that penalises C alone."""
+    size, identity = len(objective.S), objective.theta2
+    weights = np.pad(objective.alpha, (0, len(identity)))
+
+    def step(point: Iterate) -> Iterate:
+        solution = maximised(
+            joint_covariance(objective.S, identity, point.B), weights, identity, point, solver, tol
+        )
+        precision = solution.values["C"]
+        # The latent nodes have no scale or axes of their own: choose those in which theta2 is I again.
+        values, vectors = eigh(precision[size:, size:])
+        W = precision[:size, size:] @ (vectors / np.sqrt(values)) @ vectors.T
+        return Iterate(precision[:size, :size], W, W, solution)
+
+    return step

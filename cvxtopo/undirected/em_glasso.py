@@ -1,0 +1,103 @@
+"""EM-GLasso: a sparse graph among the observed nodes, and a fixed number of hidden ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxtopo.arrays import Array, whole_number
+from cvxtopo.errors import InputError
+from cvxtopo.problems.dilat import DiLatStep
+from cvxtopo.problems.dilat_objective import DiLatObjective
+from cvxtopo.problems.precision import SparsePrecision
+from cvxtopo.solving import Solver
+from cvxtopo.undirected.base import UndirectedEstimator
+from cvxtopo.undirected.ccp import solve_step
+from cvxtopo.undirected.covariance import Observations
+from cvxtopo.undirected.em import em_step
+from cvxtopo.undirected.fit import Fit, Method
+from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes
+from cvxtopo.undirected.starts import from_init, from_lvggm
+
+_LATENT_COUNTS = (0, 1, 2, 3, 5)
+# With fewer observed nodes for each hidden one, the latent part alone can fit almost any covariance.
+_NODES_PER_LATENT_NODE = 4
+
+
+@dataclass(frozen=True)
+class _EMMethod:
+    penalize_diagonal: bool | None
+    loop: OuterLoop
+
+    def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit:
+        n_latent = whole_number("n_latent", latent, least=0)
+        if n_latent >= len(S):
+            raise InputError(
+                f"n_latent must be less than the number of nodes, but the data have {len(S)} feature(s)"
+            )
+        observed = SparsePrecision(S, alpha, penalize_diagonal=self.penalize_diagonal)
+        if n_latent == 0:
+            solution = solve_step(observed, self.loop.solver, self.loop.tol, None)
+            return replace(Fit.of_solution(solution), L=np.zeros_like(S), B=np.zeros((len(S), 0)), warm=None)
+        identity = np.eye(n_latent)
+        problem = DiLatStep(S, identity, observed.alpha, 0, np.zeros((len(S), n_latent)))
+        problem.require_bounded()
+        objective = DiLatObjective(problem.S, identity, problem.alpha, 0)
+        point = (
+            from_lvggm(objective, least_rank=n_latent)
+            if start is None
+            else from_init(start, problem, objective)
+        )
+        return self.loop.run(objective, em_step(objective, self.loop.solver, self.loop.tol), point)
+
+
+class EMGLasso(UndirectedEstimator):
+    """Yuan's (2012) EM algorithm: the graphical lasso with `n_latent` unpenalised hidden nodes.
+
+    It minimises `−logdet(C − L) + tr(S (C − L)) + <alpha, |C|>` over `L = B Bᵀ`, and each M-step is a
+    `SparsePrecision` problem. `tol` is the stationarity to reach; other options are `GLasso`'s.
+    """
+
+    _latent_name = "n_latent"
+
+    def __init__(
+        self,
+        alpha: Any = None,
+        n_latent: int | None = None,
+        *,
+        penalize_diagonal: bool | None = None,
+        selection: str = "auto",
+        correlation: str = "pearson",
+        solver: Solver = "fast",
+        accelerate: bool = True,
+        init: Any = None,
+        warm_start: bool = False,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.n_latent = n_latent
+        self.penalize_diagonal = penalize_diagonal
+        self.selection = selection
+        self.correlation = correlation
+        self.solver = solver
+        self.accelerate = accelerate
+        self.init = init
+        self.warm_start = warm_start
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _method(self, data: Observations) -> Method:
+        return _EMMethod(self.penalize_diagonal, OuterLoop.of(self))
+
+    def _latent_grid(self, data: Observations) -> Sequence[int]:
+        return [count for count in _LATENT_COUNTS if count * _NODES_PER_LATENT_NODE <= len(data.S)]
+
+    def _record_more(self, fit: Fit) -> tuple[str, ...]:
+        self.B_ = fit.B
+        return callable_notes(self.solver)

@@ -1,0 +1,47 @@
+"""The options that DiLatGGM and EMGLasso share, and the loop that they select."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from cvxtopo.arrays import positive, whole_number
+from cvxtopo.problems.dilat_objective import DiLatObjective
+from cvxtopo.solving import Solver
+from cvxtopo.undirected.ccp import Iterate, Step, descend, follow
+from cvxtopo.undirected.fit import Fit
+from cvxtopo.undirected.leap import Leap
+
+# Plain steps crawl, so they get many; after as many leaps as this allows, more would not help.
+_MOST_PLAIN_STEPS = 10_000
+_MOST_ACCELERATED_STEPS = 100
+_MOST_CALLABLE_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class OuterLoop:
+    solver: Solver
+    tol: float
+    max_iter: int
+    accelerate: bool
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """The checked options of an estimator."""
+        most = _MOST_ACCELERATED_STEPS if estimator.accelerate else _MOST_PLAIN_STEPS
+        if callable(estimator.solver):
+            most = _MOST_CALLABLE_STEPS
+        if estimator.max_iter is not None:
+            most = whole_number("max_iter", estimator.max_iter)
+        return cls(estimator.solver, positive("tol", estimator.tol), most, bool(estimator.accelerate))
+
+    def run(self, objective: DiLatObjective, step: Step, start: Iterate) -> Fit:
+        if callable(self.solver):
+            return follow(objective, step, start, tol=self.tol, max_iter=self.max_iter)
+        leap = Leap(objective, self.tol) if self.accelerate else None
+        return descend(objective, step, start, tol=self.tol, max_iter=self.max_iter, leap=leap)
+
+
+def callable_notes(solver: Solver) -> tuple[str, ...]:
+    """The summary's warning that a caller's solver has no stock stopping test."""
+    if not callable(solver):
+        return ()
+    return ("The caller's solver ran until the iterates stopped moving; stock stationarity is not claimed.",)
