@@ -11,7 +11,9 @@ from cvxtopo.arrays import EPS, Array
 from cvxtopo.problems.row_reduced import RANK_TOLERANCE, ReducedRow, truncated_svd
 
 # A dual constraint broken by less than this, relative to its terms, is broken by rounding.
-SLACK = 1e-13
+SLACK = 1e-14
+# Entries of a computed null vector below this may be rounding.
+NULL_VECTOR_NOISE = 1e-9
 # Far below rounding: only breaks ties among residuals that are exactly zero.
 NUDGE = 1e-20
 # A bound on the changes of the active set, for each unknown; a few in all is usual.
@@ -47,10 +49,12 @@ def polish_squared_fit(row: ReducedRow, x: Array) -> tuple[Array, None]:
 
 def _step_on_support(A: Array, residual: Array, pull: Array) -> tuple[Array, float, Array]:
     """A step that lowers ½‖Ad + residual‖² + pull·d, its best length, and the residual after it."""
-    U, s, Vt = truncated_svd(A)
-    unseen = pull - Vt.T @ (Vt @ pull)
-    if np.linalg.norm(unseen) > RANK_TOLERANCE * np.linalg.norm(pull) and unseen @ pull > 0:
-        return -unseen, np.inf, residual  # dependent columns: only the penalty changes this way
+    U, s, Vt = np.linalg.svd(A, full_matrices=A.shape[0] < A.shape[1])
+    if np.count_nonzero(s > RANK_TOLERANCE) < len(pull):
+        # Only the penalty changes along dependent columns: go downhill until an entry is zero.
+        unseen = -Vt[-1] if Vt[-1] @ pull > 0 else Vt[-1]
+        blocked = (unseen * np.sign(pull) < -NULL_VECTOR_NOISE).any()
+        return unseen if blocked else -unseen, np.inf, residual
     inside = Vt @ pull / s
     change = U.T @ residual + inside
     after = residual - U @ change
@@ -64,8 +68,7 @@ def polish_l1_fit(row: ReducedRow, x: Array) -> tuple[Array, Array]:
     Each place in the basis starts out holding one coordinate still, at no cost.
     """
     m, n = row.A.shape
-    terms, offsets = np.vstack([row.A, np.eye(n)]), np.append(row.e, np.zeros(n))
-    costs = np.append(np.ones(m), row.weights)
+    terms, offsets, costs = row.stacked()
     x = _without_null_part(row, x)
     basis, held = m + np.arange(n), np.ones(n, dtype=bool)
     values = terms @ x + offsets
@@ -78,10 +81,10 @@ def polish_l1_fit(row: ReducedRow, x: Array) -> tuple[Array, Array]:
         factors = lu_factor(terms[basis])
         edges = lu_solve(factors, np.eye(n))
         moves = terms @ edges
-        slopes = y @ moves
         seen, lengths = np.linalg.norm(moves[:m], axis=0), np.linalg.norm(edges, axis=0)
-        unseen = np.where(seen < RANK_TOLERANCE * lengths, RANK_TOLERANCE * lengths, SLACK * seen)
-        noise = np.linalg.norm(y[:m]) * unseen + SLACK * np.linalg.norm(y[m:]) * lengths
+        moves[:m, seen < RANK_TOLERANCE * lengths] = 0.0  # dependent columns: the data see no change
+        slopes = y @ moves
+        noise = SLACK * (np.linalg.norm(y[:m]) * seen + np.linalg.norm(y[m:]) * lengths)
         gains = np.abs(slopes) - np.where(held, 0.0, costs[basis]) - noise
         if gains.max() <= 0:
             break

@@ -8,6 +8,7 @@ from cvxtopo.exact.row_models import reduced_row
 from cvxtopo.exact.row_polish import polish_l1_fit, polish_squared_fit
 from cvxtopo.problems.base import Candidate
 from cvxtopo.problems.rows import RowProblem
+from cvxtopo.threads import blas_threads_for
 
 # At these sizes a conic solver takes some tens of seconds, and the hand-coded path a hundredth of that.
 MOST_FREE_ENTRIES = 1000
@@ -33,10 +34,11 @@ def solve(
     n_iter = (statistics and statistics.num_iters) or 0
     found = model.variables["x"].value
     x = np.zeros(row.size) if found is None or not np.isfinite(found).all() else found
-    if n_iter == max_iter:
+    if n_iter == limit < ITERATIONS[conic]:
         return problem.candidate(x, n_iter=n_iter)
     polish = polish_squared_fit if row.degree == 2 else polish_l1_fit
-    return problem.candidate(*polish(row, x), n_iter=n_iter)
+    with blas_threads_for(row.size):
+        return problem.candidate(*polish(row, x), n_iter=n_iter)
 
 
 def _refuse_if_too_large(problem: RowProblem) -> None:

@@ -13,11 +13,13 @@ from numpy.linalg import norm
 from cvxtopo.arrays import EPS, Array, soft_threshold
 from cvxtopo.fast.row_active_set import finish
 from cvxtopo.problems.base import Candidate
+from cvxtopo.problems.row_bounds import subgradients
 from cvxtopo.problems.row_reduced import ReducedRow, truncated_svd
 from cvxtopo.problems.rows import RowProblem
+from cvxtopo.threads import blas_threads_for
 
 # Relative residuals at which the active set is as good as known, by the degree of the fit.
-SETTLED = {2: 1e-6, 1: 1e-4}
+SETTLED = {2: 1e-6, 1: 1e-3}
 # Iterations after which the finish is the quicker way even from a rough answer.
 PATIENCE = 1000
 # The penalty changes this often, when one relative residual is this many times the other.
@@ -85,12 +87,13 @@ class L1Fit(Splitting):
     """
 
     def __init__(self, row: ReducedRow, x: Array, y: Array | None, rho: float | None) -> None:
-        self.Q = np.linalg.qr(np.vstack([row.A, np.eye(row.size)]))[0]
-        self.offsets = np.append(row.e, np.zeros(row.size))
-        self.costs = np.append(np.ones(len(row.e)), row.weights)
+        terms, self.offsets, self.costs = row.stacked()
+        self.Q = np.linalg.qr(terms)[0]
         self.rho = rho or float(np.sqrt(len(row.e)))  # so that the first threshold is a typical |e|
-        self.z = np.append(row.A @ x + row.e, x)
-        multiplier = np.zeros(len(self.z)) if y is None else np.append(y, -row.A.T @ y)
+        self.z = terms @ x + self.offsets
+        if y is None:
+            y = next(subgradients(row, x)) if x.any() else np.zeros(len(row.e))
+        multiplier = np.append(y, -row.A.T @ y)
         self.u = np.clip(multiplier, -self.costs, self.costs) / self.rho
 
     def image(self, aim: Array) -> Array:
@@ -112,7 +115,8 @@ def solve(problem: RowProblem, *, tol: float, start: Candidate | None, max_iter:
     n_iter, settled = admm.iterate(max(tol, SETTLED[row.degree]), limit)
     x, y = admm.z[-row.size :], None if row.degree == 2 else admm.rho * admm.u[: -row.size]
     if settled or limit == PATIENCE:
-        x, y = (finish(row, x), None) if row.degree == 2 else _finish_at_vertex(row, x)
+        with blas_threads_for(row.size):
+            x, y = (finish(row, x), None) if row.degree == 2 else _finish_at_vertex(row, x)
     return problem.candidate(x, y, n_iter=n_iter, state=admm.rho)
 
 

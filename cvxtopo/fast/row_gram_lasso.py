@@ -24,15 +24,15 @@ def lasso_row(gram: Array, free: Mask, lam: float, h: Array, max_rounds: int = R
     n = len(h)
     factor, support, factored = np.empty((n, n)), np.empty(n, np.intp), np.zeros(n, np.bool_)
     gradient, step, before = np.empty(n), np.empty(n), np.empty(n)
-    size, rounds = 0, 0
+    size, rounds = np.intp(0), 0  # a plain 0 would compile each helper twice
     _refresh(gram, h, gradient)
     while rounds < max_rounds:
-        gain = 0.0
         for j in range(n):
             before[j] = h[j]
         if not _enter(gram, free, lam, h, gradient) and rounds > 0:
             break
         rounds += 1
+        size = _drop_zeros(factor, support, factored, size, h)
         for j in range(n):
             while free[j] and h[j] != 0 and not factored[j]:
                 if _append(gram, factor, support, size, j):
@@ -43,11 +43,11 @@ def lasso_row(gram: Array, free: Mask, lam: float, h: Array, max_rounds: int = R
                     size = _drop_zeros(factor, support, factored, size, h)
         while _newton(gram, factor, support, size, lam, h, gradient, step):
             size = _drop_zeros(factor, support, factored, size, h)
-        size = _drop_zeros(factor, support, factored, size, h)
         _refresh(gram, h, gradient)
         for j in range(n):
             before[j] -= h[j]
         _refresh(gram, before, step)
+        gain = 0.0  # computed from the change itself, so it does not drown in the objective's rounding
         for j in range(n):
             gain += before[j] * (gradient[j] + step[j] / 2) + lam * (abs(h[j] + before[j]) - abs(h[j]))
         if gain <= 0 and rounds > 1:

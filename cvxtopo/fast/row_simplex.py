@@ -16,7 +16,7 @@ from cvxtopo.problems.row_reduced import RANK_TOLERANCE, ReducedRow
 
 HELD = -1
 # A slope below this, relative to its terms, is rounding.
-SLOPE_NOISE = 1e-13
+SLOPE_NOISE = 1e-14
 # Far below rounding: it only orders terms that are exactly zero, so that pivots cannot cycle.
 NUDGE = 1e-20
 # After this many pivots for each unknown the tableau is formed anew, which also lets Ctrl-C through.
@@ -45,8 +45,7 @@ def descend(
     m, n = row.A.shape
     if n == 0:
         return x, np.sign(row.e), np.zeros(0, np.intp), 0
-    terms, offsets = np.vstack([row.A, np.eye(n)]), np.append(row.e, np.zeros(n))
-    costs = np.append(np.ones(m), row.weights)
+    terms, offsets, costs = row.stacked()
 
     def rows_of(basis: Indices) -> Indices:
         return np.where(basis == HELD, m + np.arange(n), basis)
@@ -96,8 +95,11 @@ def _pivot(
             edge = tableau[k]
             share = edge[entering] if place >= 0 and k != place else 0.0
             slope, seen, length = _update(edge, tableau[place], share, y, m)
-            unseen = RANK_TOLERANCE * length if seen < RANK_TOLERANCE * length else SLOPE_NOISE * seen
-            noise = data_length * unseen + SLOPE_NOISE * penalty_length * length
+            if 0 < seen < RANK_TOLERANCE * length:  # dependent columns: the data do not see this edge
+                for i in range(m):
+                    edge[i] = 0.0
+                slope, seen, length = _update(edge, edge, 0.0, y, m)
+            noise = SLOPE_NOISE * (data_length * seen + penalty_length * length)
             slopes[k] = slope
             gains[k] = abs(slope) - (0.0 if basis[k] == HELD else costs[basis[k]]) - noise
             if gains[k] / (seen + RANK_TOLERANCE * length) > steepest:

@@ -6,12 +6,19 @@ from typing import Self
 
 import numpy as np
 
-from cvxtopo.arrays import Array, Indices, Mask
+from cvxtopo.arrays import EPS, Array, Indices, Mask
+from cvxtopo.errors import SizeLimitError
 
 # A singular value of unit columns below this counts as zero: forming W = H R leaves noise this large.
 RANK_TOLERANCE = 1e-12
 # An entry whose effect on the residual is this small, beside the other entries', is rounding noise.
 ZERO_TOLERANCE = 1e-14
+# Up to this size it may be noise that the condition number enlarged; a refit without it decides.
+DOUBTFUL = 1e-11
+# A positive weight is at least this, which no objective can feel, so that its ratios stay in range.
+LEAST_WEIGHT = 1e-60
+# The l1 solvers hold about four matrices of this many cells, 3 GB in all.
+MOST_TERM_CELLS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +51,7 @@ class ReducedRow:
         reach = lengths * unit if degree == 2 else np.abs(W).sum(axis=0)
         columns = np.flatnonzero(free & (reach > lam) & (lengths > 0) & (unit > 0))
         unit, lengths = unit or 1.0, lengths[columns]
-        weights = lam / lengths / unit ** (degree - 1)
+        weights = np.maximum(lam / lengths / unit ** (degree - 1), LEAST_WEIGHT if lam else 0.0)
         return cls(W[:, columns] / lengths, e / unit, weights, degree, columns, unit / lengths, unit, known)
 
     @property
@@ -62,8 +69,22 @@ class ReducedRow:
     def to_h(self, x: Array) -> Array:
         """The whole row in the caller's units, with rounding noise set to exact zeros."""
         h = self.known.copy()
-        h[self.columns] = np.where(np.abs(x) > ZERO_TOLERANCE, x * self.entry_units, 0.0)
+        x = self._without_doubtful(np.where(np.abs(x) > ZERO_TOLERANCE, x, 0.0))
+        h[self.columns] = x * self.entry_units
         return h
+
+    def _without_doubtful(self, x: Array) -> Array:
+        """Where an exact fit, not the penalty, makes entries vanish, they come out as rounding."""
+        kept = np.abs(x) > DOUBTFUL
+        if not x[~kept].any() or (self.degree == 2 and self.weights.any()):
+            return x
+        tidy = np.where(kept, x, 0.0)
+        residual = self.A @ tidy + self.e
+        fitted = (np.abs(residual) < DOUBTFUL) | (self.degree == 2)
+        tidy[kept] -= np.linalg.lstsq(self.A[fitted][:, kept], residual[fitted], rcond=RANK_TOLERANCE)[0]
+        before = self.objective(x)
+        rounding = ZERO_TOLERANCE**2 if self.degree == 2 else EPS * np.abs(self.e).sum()
+        return tidy if self.objective(tidy) <= before * (1 + ZERO_TOLERANCE) + rounding else x
 
     @property
     def dual_unit(self) -> float:
@@ -75,6 +96,20 @@ class ReducedRow:
         """A triangular (A, e) with the same ‖Ax + e‖₂ for every x. It does not keep the l1 norm."""
         triangle = np.linalg.qr(np.column_stack([self.A, self.e]), mode="r")
         return triangle[:, :-1], triangle[:, -1]
+
+    def stacked(self) -> tuple[Array, Array, Array]:
+        """The l1 problem as Σ costs |terms x + offsets|: the rows of A, then one term for each entry."""
+        m, n = self.A.shape
+        if (m + n) * n > MOST_TERM_CELLS:
+            raise SizeLimitError(
+                f"an l1 fit with {m} rows and {n} free entries is too large: "
+                f"(rows + entries) × entries must be at most {MOST_TERM_CELLS:,}"
+            )
+        return (
+            np.vstack([self.A, np.eye(n)]),
+            np.append(self.e, np.zeros(n)),
+            np.append(np.ones(m), self.weights),
+        )
 
 
 def truncated_svd(A: Array) -> tuple[Array, Array, Array]:

@@ -45,8 +45,11 @@ class RowProblem(Problem):
     degree: ClassVar[int]
     """The fit is `factor` ‖Wh‖ᵈ / d, in the d-norm."""
     factor: ClassVar[float] = 1.0
-    gap_floor: ClassVar[float] = 1e-6
-    """Below this share of the objective at zero free entries, gaps are no longer relative."""
+    gap_floor: ClassVar[float] = 1e-5
+    """Below this share of the objective at zero free entries, gaps are no longer relative.
+
+    At an exact fit with a tiny lam, rounding hides 5e-15 of that objective, which must pass a gap of 1e-9.
+    """
 
     if TYPE_CHECKING:
 
@@ -227,7 +230,7 @@ class RowRobust(RowProblem):
     lam: float
 
     degree = 1
-    # Rounding enters an l1 fit at first order: near 1e-14 of the start, which must pass a gap of 1e-9.
+    # Rounding enters an l1 fit at first order, so it hides about ten times as much.
     gap_floor = 1e-4
 
 
