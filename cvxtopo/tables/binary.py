@@ -26,20 +26,16 @@ def read_spreadsheet(
     text_columns: Collection[str],
 ) -> Table:
     """The sheet `part`, or else the only one with numbers, or else the one named `role`."""
-    calamine = import_extra("python_calamine", "excel")
-    with _unreadable("a spreadsheet"), path.open("rb") as file:
-        book = calamine.CalamineWorkbook.from_filelike(file)
-        titles = [
-            sheet.name for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet
-        ]
-        titles = titles if part is None else [_named(part, titles, "sheet")]
-        sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
-    filled = {title: rows for title, rows in sheets.items() if rows} or sheets
-    numeric = {title: rows for title, rows in filled.items() if _has_numbers(head_of(rows))}
-    rows = _the_one(numeric or filled, role, "sheet", path)
-    head = head_of(rows)
+    import_extra("python_calamine", "excel")
+    with _unreadable("a spreadsheet"), pd.ExcelFile(path, engine="calamine") as book:
+        titles = book.sheet_names if part is None else [_named(part, book.sheet_names, "sheet")]
+        sheets = pd.read_excel(book, titles, header=None, dtype=object, keep_default_na=False, na_values=[""])
+    filled = {title: sheet for title, sheet in sheets.items() if sheet.size}
+    numeric = {title: sheet for title, sheet in filled.items() if _has_numbers(head_of(sheet.to_numpy()))}
+    sheet = _the_one(numeric or filled, role, "sheet", path)
+    head = head_of(sheet.to_numpy())
     layout = locate(head, header_row, text_columns)
-    body = pd.DataFrame([[None if cell == "" else cell for cell in row] for row in rows[layout.start :]])
+    body = sheet.iloc[layout.start :].infer_objects()
     mark = decimal or decimal_mark(layout.numbers(head), semicolons=False)
     return Table.from_sheet(head, layout, body, decimal=mark, decimal_is_certain=decimal is not None)
 
@@ -116,7 +112,7 @@ def _names_in(value: np.ndarray) -> list[str] | None:
 
 
 def _has_numbers(rows: list[list[Any]]) -> bool:
-    return any(type(cell) in (int, float) for row in rows for cell in row)
+    return any(type(cell) in (int, float) and not np.isnan(cell) for row in rows for cell in row)
 
 
 def _named(part: str, titles: list[str], kind: str) -> str:

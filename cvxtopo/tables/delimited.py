@@ -2,7 +2,6 @@
 
 import csv
 import io
-import warnings
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -12,6 +11,7 @@ import charset_normalizer
 import clevercsv
 import pandas as pd
 
+from cvxtopo import progress
 from cvxtopo.errors import InputError
 from cvxtopo.names import fold
 from cvxtopo.tables.cells import MISSING, decimal_mark, text_of
@@ -25,6 +25,8 @@ DELIMITERS = ",;\t| "
 # clevercsv is slow on long samples.
 CHARACTERS_FOR_DELIMITER = 10_000
 LINES_FOR_DELIMITER = 8
+CELLS_PER_CHUNK = 1_000_000
+FEWEST_ROWS_PER_CHUNK = 1000
 _MISSING = [*MISSING, *map(str.upper, MISSING), "NaN"]
 
 
@@ -49,8 +51,6 @@ def read_delimited(
     except (csv.Error, pd.errors.ParserError) as error:
         reason = str(error).rpartition("error: ")[2].strip()
         raise InputError(f"the rows do not form a table: {reason}") from None
-    if layout.header is not None:
-        _refuse_long_rows(body, len(head[layout.header]), layout.start)
     return Table.from_sheet(head, layout, body, decimal=mark, decimal_is_certain=decimal is not None)
 
 
@@ -104,31 +104,31 @@ def _body(
     header = [] if layout.header is None else head[layout.header]
     named = {column for column, name in enumerate(header) if fold(text_of(name)) in {"", *as_text}}
     as_objects = layout.text_columns | named
-    width = max(map(len, [header, *head[layout.start :]]))
+    expected = len(header) or max(map(len, head[layout.start :]))
+    # One more column catches overlong rows, which pandas may otherwise cut short without a word.
+    width = max(expected, *map(len, head[layout.start :])) + 1
     # The first column keeps its "NaN" as text, which tells a row of missing values from an empty row.
     missing = {column: [""] if column in as_objects or not column else _MISSING for column in range(width)}
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(
-            text,
-            sep=r"\s+" if delimiter == " " else delimiter,
-            header=None,
-            names=range(width),
-            index_col=False,
-            skiprows=layout.start,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            decimal=decimal,
-            dtype=dict.fromkeys(as_objects, object),
-            keep_default_na=False,
-            na_values=missing,
-        )
-
-
-def _refuse_long_rows(body: pd.DataFrame, width: int, start: int) -> None:
-    """A stray separator shifts the rest of its row into the wrong columns."""
-    extra = body.iloc[:, width:].dropna(how="all")
-    if len(extra):
+    chunks = pd.read_csv(
+        text,
+        sep=r"\s+" if delimiter == " " else delimiter,
+        header=None,
+        names=range(width),
+        index_col=False,
+        skiprows=layout.start,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        decimal=decimal,
+        dtype=dict.fromkeys(as_objects, object),
+        keep_default_na=False,
+        na_values=missing | {column: [""] for column in range(expected, width)},
+        low_memory=False,
+        chunksize=max(FEWEST_ROWS_PER_CHUNK, CELLS_PER_CHUNK // width),
+    )
+    body = pd.concat(progress.track(chunks, "reading"))
+    if len(overlong := body.iloc[:, expected:].dropna(how="all")):
         raise InputError(
-            f"row {start + 1 + extra.index[0]} has more fields than the {width} column names; "
+            f"row {layout.start + 1 + overlong.index[0]} has more than the expected {expected} fields; "
             "look for a stray separator or a decimal comma"
         )
+    return body.iloc[:, :expected]

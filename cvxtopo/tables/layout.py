@@ -50,9 +50,9 @@ def locate(head: list[list[Any]], header_row: int | None, expected: Collection[s
 
     `expected` holds folded names that the header may contain.
     """
-    sheet = _Sheet(head)
+    sheet = _Sheet(head, expected)
     if header_row is None:
-        header = sheet.find_header(expected)
+        header = sheet.find_header()
     elif header_row == 0:
         header = None
     elif header_row - 1 in sheet.used_rows:
@@ -68,7 +68,8 @@ def locate(head: list[list[Any]], header_row: int | None, expected: Collection[s
 class _Sheet:
     """The top rows, with each cell classed as a number, text or neither."""
 
-    def __init__(self, head: list[list[Any]]) -> None:
+    def __init__(self, head: list[list[Any]], expected: Collection[str]) -> None:
+        self.expected = expected
         width = max(map(len, head), default=0)
         padded = [[*row, *[""] * (width - len(row))] for row in head]
         self.texts = np.array([[text_of(cell) for cell in row] for row in padded], dtype=object)
@@ -89,15 +90,16 @@ class _Sheet:
         self.numbers_in_row = self.is_number[:, self.numeric].sum(axis=1)
         self.words_in_row = self.is_text[:, self.numeric].sum(axis=1)
 
-    def find_header(self, expected: Collection[str]) -> int | None:
+    def find_header(self) -> int | None:
         if not self.numeric.any():
             return int(self.filled.sum(axis=1).argmax())
         half = self.numeric.sum() / 2
-        full = self.numbers_in_row > half
+        open_corner = self.numeric[self.first_column] & ~self.filled[:, self.first_column]
+        full = (self.numbers_in_row > 0) & (self.numbers_in_row + open_corner > half)
         first = int((full if full.any() else self.numbers_in_row > 0).argmax())
         spans = self.filled[:, self.numeric].sum(axis=1) > half
         wordy = [row for row in range(first) if spans[row] and self.words_in_row[row]]
-        named = [row for row in range(first + 1) if spans[row] and self._mentions(row, expected)]
+        named = [row for row in range(first + 1) if spans[row] and self._expected_columns(row)]
         if named or wordy:
             return self._best_of(named or wordy, first)
         return first if self._has_numbers_for_names(first) else None
@@ -108,14 +110,14 @@ class _Sheet:
             if header is None:
                 is_data = numbers > words or (not words and self.filled[row, self.numeric].any())
             else:
-                is_data = row > header and (numbers > 0 or not self._holds_units(row))
+                is_data = row > header and (numbers > 0 or not self._holds_units(row, header))
             if is_data:
                 return int(row)
         raise InputError("there are no rows of data below the column names")
 
-    def _holds_units(self, row: int) -> bool:
-        # Beside a single column of numbers, labels and a word are a record with a bad value.
-        if self.numeric.sum() == 1 and self.is_text[row, ~self.numeric].any():
+    def _holds_units(self, row: int, header: int) -> bool:
+        # A row that has its labels is a record with bad values.
+        if set(self.texts[row, self._expected_columns(header)]) - {"", "-"}:
             return False
         return bool(self.words_in_row[row]) or set(self.texts[row, self.numeric]) == {"-"}
 
@@ -137,8 +139,8 @@ class _Sheet:
             )
         return rows[0]
 
-    def _mentions(self, row: int, names: Collection[str]) -> bool:
-        return any(fold(text) in names for text in self.texts[row])
+    def _expected_columns(self, row: int) -> list[int]:
+        return [column for column, text in enumerate(self.texts[row]) if fold(text) in self.expected]
 
     def _is_distinct(self, row: int) -> bool:
         names = self.texts[row, self.numeric & self.filled[row]]
@@ -162,4 +164,4 @@ class _Sheet:
         counts_up = names[0] in (0, 1) and bool((np.diff(names) == 1).all())
         unlike_the_rest = self.has_fraction[np.ix_(below, self.numeric)].mean() >= MOSTLY
         # Short rows such as 1, 2 are too likely to be data to pass on one sign alone.
-        return (counts_up and unlike_the_rest) or (len(names) >= 4 and (counts_up or unlike_the_rest))
+        return (counts_up or len(names) >= 3) if unlike_the_rest else (counts_up and len(names) >= 4)

@@ -121,13 +121,14 @@ def split_row_names(table: Table) -> tuple[pd.Index | None, Table]:
     numbers = table.columns([column for column in range(table.width) if column not in wordy])
     for column in wordy:
         labels = pd.Index(table.labels(column), name=table.name(column) or None)
-        if column == 0 or labels.is_unique:
+        if len(labels) == 1 or labels.nunique() > 1:  # a constant column is a remark or a segment's name
             return labels, numbers
     return None, numbers
 
 
 def _first_column_repeats_header(table: Table) -> bool:
-    return set(table.labels(0)) == set(map(table.name, range(1, table.width)))
+    labels, names = set(table.labels(0)), set(map(table.name, range(1, table.width)))
+    return labels == names or (labels <= names and not all(label.isdigit() for label in labels))
 
 
 def _are_positions(labels: Sequence[str], nodes: Sequence[str]) -> bool:
