@@ -32,6 +32,7 @@ _FIELDS = {
     "LatentPrecision": ("S", "alpha", "beta"),
     "DiLatStep": ("S", "theta2", "alpha", "beta", "B0", "trace_weight"),
 }
+_NUMBERS = ("lam", "beta", "trace_weight")
 _HEADER = ("format", "version", "kind")
 _CLAIMS = ("objective", "lower_bound", "gap", "converged", "solver", "n_iter", "note")
 _DUAL = "dual_"
@@ -84,8 +85,15 @@ def load_problem(path: FilePath) -> Problem:
 def load_answer(path: FilePath, problem: Problem) -> Values:
     """Those variables of `problem` that a file holds. Whatever else it holds or claims is ignored."""
     with _naming(path):
-        record = _read(path)
-        return _values(record, problem.shapes)
+        return _values(_read(path), problem.shapes)
+
+
+def holds_problem(path: FilePath) -> bool:
+    """Whether a file says that it holds a problem, so that no solution should replace it."""
+    try:
+        return _text(read_record(path), "kind") in _FIELDS
+    except InputError:
+        return False
 
 
 @contextmanager
@@ -125,7 +133,7 @@ def _problem(record: dict[str, Any]) -> Problem:
         raise InputError("it holds a solution, not a problem")
     kind: Any = find_class(name)
     _require(record, ("version", *_FIELDS[kind.__name__]))
-    numbers = {name: _number(record, name) for name in _FIELDS[kind.__name__] if _is_number(name)}
+    numbers = {name: _number(record, name) for name in _FIELDS[kind.__name__] if name in _NUMBERS}
     if issubclass(kind, RowProblem):
         mask, values = _vector(record, "fixed_mask"), _vector(record, "fixed_values")
         W = _matrix(record, "W", columns=mask.size)
@@ -146,10 +154,6 @@ def _problem(record: dict[str, Any]) -> Problem:
         return kind(S, alpha, **numbers)
     theta2 = _matrix(record, "theta2")
     return kind(S, theta2, alpha, B0=_matrix(record, "B0", columns=len(theta2)), **numbers)
-
-
-def _is_number(name: str) -> bool:
-    return name in ("lam", "beta", "trace_weight")
 
 
 def _solution(record: dict[str, Any]) -> Solution:
@@ -174,12 +178,12 @@ def _solution(record: dict[str, Any]) -> Solution:
 
 def _values(record: dict[str, Any], names: Iterable[str]) -> dict[str, Array]:
     """The variables among `names` that the record holds, with the axes that other languages drop or add."""
-    square = next((name for name in ("C", "U") if name in record), None)
+    held = [name for name in names if name in record]
+    square = next((name for name in ("C", "U") if name in held), None)
     rows = len(_matrix(record, square)) if square else None
     return {
         name: _matrix(record, name, rows=rows) if name in _MATRICES else _vector(record, name)
-        for name in names
-        if name in record
+        for name in held
     }
 
 
@@ -191,7 +195,10 @@ def _require(record: dict[str, Any], names: Iterable[str]) -> None:
 
 
 def _array(record: dict[str, Any], name: str) -> Array:
-    return real_array(name, _without_na(record[name]))
+    try:
+        return real_array(name, _without_na(record[name]))
+    except (OverflowError, RecursionError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
 
 
 def _without_na(value: Any) -> Any:

@@ -12,7 +12,7 @@ from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import solve_quietly
 from cvxtopo.verification.checking import check
 from cvxtopo.verification.corpora import PROBLEM_CLASSES, corpus
-from cvxtopo.verification.exchange import VERSION, load_answer, load_problem, save
+from cvxtopo.verification.exchange import VERSION, holds_problem, load_answer, load_problem, save
 from cvxtopo.verification.records import SUFFIXES, suffix_of, to_json
 
 
@@ -46,6 +46,8 @@ def solve_files(problems: Path, output: Path, solver: str) -> Iterator[tuple[Pat
     for file, target in targets.items():
         check_destination(target, inputs=[file])
         suffix_of(target)
+        if target.is_file() and holds_problem(target):
+            raise InputError(f"cannot write {target}: it holds a problem; choose another name")
     for file in progress.track(files, "solving", len(files)):
         try:
             solution = _solve(file, solver)

@@ -103,8 +103,8 @@ def verify(solver: Solver, cases: Cases, *, tol: float = DEFAULT_TOL) -> Verific
     `cases` is a problem class, for its corpus, or any cases or problems. `solver` may also name one
     of cvxtopo's. It gets a copy of each problem, and an exception fails only the case that raised it.
     """
-    tol, chosen = positive("tol", tol), _read_cases(cases)
     _require_solver(solver)
+    tol, chosen = positive("tol", tol), _read_cases(cases)
     steps = progress.track(chosen, "verifying", len(chosen))
     return Verification(tuple(_run(solver, case, tol) for case in steps), tol)
 
@@ -113,8 +113,8 @@ def pytest_cases(solver: Solver, cases: Cases, *, tol: float = DEFAULT_TOL) -> A
     """A test with one parameter a case: write `test_mine = pytest_cases(my_solver, RowLasso)`."""
     import pytest
 
-    tol, chosen = positive("tol", tol), _read_cases(cases)
     _require_solver(solver)
+    tol, chosen = positive("tol", tol), _read_cases(cases)
 
     @pytest.mark.parametrize("case", chosen, ids=[case.name for case in chosen])
     def test(case: Case) -> None:
