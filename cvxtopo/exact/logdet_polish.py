@@ -67,6 +67,7 @@ def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Itera
         if progress == 0 or mean < SMALLEST_BARRIER:
             return
         mu = mean * max((1 - progress) ** 2, min(0.1, mean**0.25), 0.02)
+        mu = max(mu, min(mean, -slope / dual.n_constraints / 100))
         if progress < 0.5 or slope < -1:
             # Far from the path, a smaller barrier would only jam the steps against the constraints.
             mu = max(mu, min(2 * mean, FIRST_BARRIER, -10 * slope / dual.n_constraints))

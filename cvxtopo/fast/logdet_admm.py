@@ -5,7 +5,7 @@ the units of the nodes adapt, so that C keeps a diagonal near 1 however ill-cond
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,16 @@ def solve(problem: LogDetProblem, *, tol: float, start: Candidate | None, max_it
         return _iterate(problem, *_first_state(problem, start), tol, max_iter or MAX_ITER)
 
 
+@dataclass(frozen=True, eq=False)
+class _Graded(Candidate):
+    bracket: tuple[float, float] | None = None
+
+
+def graded(problem: LogDetProblem, values: Values, dual: Values, n_iter: int) -> Candidate:
+    """An answer with the objective and lower bound that the problem gives it."""
+    return _Graded(values, dual, n_iter, bracket=problem.bracket(values, dual))
+
+
 def _first_state(problem: LogDetProblem, start: Candidate | None) -> tuple[Splitting, State]:
     if start is not None and isinstance(start.state, State):
         splitting = splitting_of(problem, problem.node_scale * start.state.relative_scale)
@@ -89,11 +99,9 @@ def _iterate(
             ahead = splitting.prox_g(point + step, rho)
             multiplier = rho * (point + step - ahead)
             values, dual = splitting.unpack(X, ahead, multiplier)
-            if last:
-                values = _inside_domain(problem, values)
-                break
-            gap = problem.gap(problem.objective(values), problem.lower_bound(values, dual))
-            if gap <= tol:
+            answer = graded(problem, _inside_domain(problem, values) if last else values, dual, n_iter)
+            assert answer.bracket is not None
+            if (gap := problem.gap(*answer.bracket)) <= tol or last:
                 break
             goal = residual * min(max(tol / gap, 0.1), 0.5)
         point = anderson.advance(point, RELAXATION * step)
@@ -105,7 +113,7 @@ def _iterate(
             if state is not now:
                 rho, Z, point = state.rho, state.Z, state.Z + state.multiplier / state.rho
                 anderson.reset()
-    return Candidate(values, dual, n_iter, _state(problem, splitting, ahead, multiplier, rho))
+    return replace(answer, state=_state(problem, splitting, ahead, multiplier, rho))
 
 
 def _rebalanced(

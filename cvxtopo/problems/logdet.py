@@ -94,6 +94,10 @@ class LogDetProblem(Problem):
             bound = self._dual_objective(self.dual_guess(values, covariance))
         return bound if bound > -np.inf else -np.inf
 
+    def bracket(self, values, dual=None):
+        objective = self.objective(values)
+        return objective, self.lower_bound(values, dual) if np.isfinite(objective) else -np.inf
+
     def gap(self, objective: float, lower_bound: float) -> float:
         return max(objective - lower_bound, 0.0) / self.size
 
@@ -160,7 +164,8 @@ class LogDetProblem(Problem):
 
     def _boxed(self, U: Array) -> Array:
         lower, upper = self.dual_box
-        return np.minimum(np.maximum(symmetric_part(U), lower), upper)
+        boxed = np.maximum(U if (U == U.T).all() else symmetric_part(U), lower)
+        return np.minimum(boxed, upper, out=boxed)
 
     def _dual_objective(self, dual: Values) -> float:
         """The dual objective at a feasible point near `dual`."""

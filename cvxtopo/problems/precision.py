@@ -16,6 +16,7 @@ from cvxtopo.problems import boundedness
 from cvxtopo.problems.base import Values
 from cvxtopo.problems.definite import cholesky, logdet
 from cvxtopo.problems.logdet import FEASIBILITY_TOLERANCE, LogDetProblem, Weight, relative_to_diagonal
+from cvxtopo.problems.sparse_logdet import as_sparse, logdet_by_elimination, logdet_near_inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,25 @@ class _DirectPrecision(LogDetProblem):
 
     def precision(self, values: Values) -> Array:
         return values["C"]
+
+    def bracket(self, values: Values, dual: Values | None = None) -> tuple[float, float]:
+        """For a large sparse C, the same two numbers without a dense factorisation."""
+        C = as_sparse(values["C"])
+        if C is None or dual is None or not self._fits(dual):
+            return super().bracket(values, dual)
+        rows, columns = C.tocoo().coords
+        lower, upper = (limit[rows, columns] for limit in self.dual_box)
+        penalty = np.where(C.data > 0, upper, lower) @ C.data
+        if not np.isfinite(penalty) or (values["C"][columns, rows] != C.data).any():
+            return super().bracket(values, dual)  # which knows how much rounding to forgive
+        logdet_C = logdet_by_elimination(C)
+        if logdet_C == -np.inf:
+            return np.inf, -np.inf
+        W = self._boxed(dual["U"])
+        W += self.S
+        logdet_W = logdet_near_inverse(W, C, logdet_C)
+        bound = self.lower_bound(values, dual) if logdet_W is None else self.size + logdet_W
+        return float(self.S[rows, columns] @ C.data + penalty) - logdet_C, bound
 
 
 @dataclass(frozen=True, eq=False)

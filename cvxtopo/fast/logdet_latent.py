@@ -1,0 +1,5 @@
+"""The quickest method for LatentPrecision."""
+
+from cvxtopo.fast.logdet_admm import solve
+
+__all__ = ["solve"]
