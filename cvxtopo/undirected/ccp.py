@@ -14,14 +14,17 @@ from cvxtopo.arrays import Array
 from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.solution import Solution
-from cvxtopo.solving import EXACT_SOLVERS, Solver, solve_quietly
+from cvxtopo.solving import EXACT_SOLVERS, HAND_CODED_GAP, Solver, solve_quietly
 from cvxtopo.undirected.fit import Fit
 
 # What rounding can add to F, relative to its size plus the number of nodes.
 _ROUNDING = 1e-13
 # A step's gap is of second order in the error of its entries, which set the stationarity residual.
 _GAP_PER_STATIONARITY = 1e-5
-_LEAST_GAP = 1e-13
+_LEAST_GAP = 1e-15
+# A leap is as accurate as the end result has to be, and the step from it must not spoil that.
+_GAP_AFTER_LEAP = 100
+_PATIENCE = 6
 # A hand-coded step that has not met its gap by then is at the limit of rounding; the next resumes it.
 _MOST_STEP_ITERATIONS = 2000
 
@@ -37,23 +40,28 @@ class Iterate:
     """The answer to the convex problem that gave this point."""
 
 
-Step = Callable[[Iterate], Iterate]
+# Solves the majoriser at an iterate; a hand-coded solver works to the given gap.
+Step = Callable[[Iterate, float], Iterate]
 
 
-def solve_step(problem: Any, solver: Solver, tol: float, start: Any) -> Solution:
-    """Solve one majoriser accurately enough for the loop to reach a stationarity of `tol`."""
+def solve_step(problem: Any, solver: Solver, gap: float, start: Any) -> Solution:
+    """Solve one majoriser. The exact path and a caller's solver have one accuracy, and no use for a start."""
     if callable(solver) or solver in EXACT_SOLVERS:
         return solve_quietly(problem, solver)
-    gap = min(max(_GAP_PER_STATIONARITY * tol, _LEAST_GAP), 1e-8)
     return solve_quietly(problem, solver, tol=gap, start=start, max_iter=_MOST_STEP_ITERATIONS)
 
 
-def convex_step(problem: DiLatStep, solver: Solver, tol: float) -> Step:
+def gap_for(tol: float) -> float:
+    """The gap of a step that usually lets the loop reach a stationarity of `tol`."""
+    return min(max(_GAP_PER_STATIONARITY * tol, _LEAST_GAP), HAND_CODED_GAP)
+
+
+def convex_step(problem: DiLatStep, solver: Solver) -> Step:
     """The slides' step: `problem`, with its concave term linearised at the iterate."""
 
-    def step(point: Iterate) -> Iterate:
+    def step(point: Iterate, gap: float) -> Iterate:
         solution = solve_step(
-            problem.at(point.B), solver, tol, point.solution or {"C": point.C, "B": point.B}
+            problem.at(point.B), solver, gap, point.solution or {"C": point.C, "B": point.B}
         )
         values = problem.with_derived(solution.values)
         return Iterate(values["C"], values["B"], values["W"], solution)
@@ -68,30 +76,40 @@ def descend(
     *,
     tol: float,
     max_iter: int,
-    leap: Step | None = None,
+    leap: Callable[[Iterate], Iterate] | None = None,
 ) -> Fit:
     """Take steps until F is stationary to `tol`, never accepting one that raises it.
 
     `leap` proposes a better point to take the next step from. It never supplies an iterate itself.
     """
-    history = [_record(objective, point)]
-    next_leap, pause = 0, 1
-    for count in progress.track(range(max_iter), "convex steps"):
-        origins = [point]
-        if leap is not None and count >= next_leap and history[-1]["stationarity"] > tol:
-            origins.insert(0, leap(point))
-            next_leap, pause = count + pause, pause + pause // 2 + 1
-        ceiling = history[-1]["objective"] + _ROUNDING * (abs(history[-1]["objective"]) + len(point.C))
-        for candidate in map(step, origins):
+    history, gap = [_record(objective, point)], gap_for(tol)
+    for _ in progress.track(range(max_iter), "convex steps"):
+        before = history[-1]
+        ceiling = before["objective"] + _ROUNDING * (abs(before["objective"]) + len(point.C))
+        # A majoriser's minimum cannot raise F, so a step that does was not solved accurately enough.
+        attempts = [(point, gap), (point, _LEAST_GAP)]
+        if leap is not None and before["stationarity"] > tol:
+            attempts.insert(0, (leap(point), gap / _GAP_AFTER_LEAP))
+        for origin, attempted_gap in attempts:
+            candidate = step(origin, max(attempted_gap, _LEAST_GAP))
             if (record := _record(objective, candidate))["objective"] <= ceiling:
                 break
         else:
             break
         point = candidate
         history.append(record)
-        if record["stationarity"] <= tol:
+        stalled = before["objective"] - record["objective"] <= ceiling - before["objective"]
+        if record["stationarity"] <= tol or (stalled and _no_recent_gain(history)):
             break
+        if stalled:
+            gap /= 10
     return Fit.of_factors(point.C, point.B, point.W, history, history[-1]["stationarity"] <= tol)
+
+
+def _no_recent_gain(history: list[dict[str, float]]) -> bool:
+    """Whether the residual, too, has stopped falling: then only rounding is left."""
+    recent = [record["stationarity"] for record in history[-_PATIENCE:]]
+    return len(recent) == _PATIENCE and min(recent[1:]) >= recent[0]
 
 
 def follow(objective: DiLatObjective, step: Step, point: Iterate, *, tol: float, max_iter: int) -> Fit:
@@ -99,7 +117,7 @@ def follow(objective: DiLatObjective, step: Step, point: Iterate, *, tol: float,
     history, converged = [_record(objective, point)], False
     rows = objective.deviations[:, None]
     for _ in progress.track(range(max_iter), "convex steps"):
-        before, point = point, step(point)
+        before, point = point, step(point, gap_for(tol))
         history.append(_record(objective, point))
         move_of_c = (point.C - before.C) * rows * rows.T
         move_of_b = (point.B - before.B) * rows * np.sqrt(objective.theta2.diagonal())

@@ -52,7 +52,7 @@ class _CCPMethod:
             problem.S, problem.theta2, problem.alpha, problem.beta, problem.trace_weight
         )
         point = from_lvggm(objective) if start is None else from_init(start, problem, objective)
-        fit = self.loop.run(objective, convex_step(problem, self.loop.solver, self.loop.tol), point)
+        fit = self.loop.run(objective, convex_step(problem, self.loop.solver), point)
         # A latent node that is lost never returns, so each point of a path starts afresh.
         return replace(fit, warm=None)
 

@@ -19,21 +19,21 @@ def joint_covariance(S: Array, theta2: Array, B: Array) -> Array:
 
 
 def maximised(
-    joint: Array, weights: Array, theta2: Array, point: Iterate, solver: Solver, tol: float
+    joint: Array, weights: Array, theta2: Array, point: Iterate, solver: Solver, gap: float
 ) -> Solution:
     """The M-step: the joint precision under these l1 `weights`, warm-started at `point`."""
     start = np.block([[point.C, point.W], [point.W.T, theta2]])
-    return solve_step(SparsePrecision(joint, weights), solver, tol, {"C": start})
+    return solve_step(SparsePrecision(joint, weights), solver, gap, {"C": start})
 
 
-def em_step(objective: DiLatObjective, solver: Solver, tol: float) -> Step:
+def em_step(objective: DiLatObjective, solver: Solver) -> Step:
     """Yuan's step, for an objective with `theta2 = I` that penalises C alone."""
     size, identity = len(objective.S), objective.theta2
     weights = np.pad(objective.alpha, (0, len(identity)))
 
-    def step(point: Iterate) -> Iterate:
+    def step(point: Iterate, gap: float) -> Iterate:
         solution = maximised(
-            joint_covariance(objective.S, identity, point.B), weights, identity, point, solver, tol
+            joint_covariance(objective.S, identity, point.B), weights, identity, point, solver, gap
         )
         precision = solution.values["C"]
         # The latent nodes have no scale or axes of their own: choose those in which theta2 is I again.

@@ -13,7 +13,7 @@ from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.precision import SparsePrecision
 from cvxtopo.solving import Solver
 from cvxtopo.undirected.base import UndirectedEstimator
-from cvxtopo.undirected.ccp import solve_step
+from cvxtopo.undirected.ccp import gap_for, solve_step
 from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.em import em_step
 from cvxtopo.undirected.fit import Fit, Method
@@ -38,7 +38,7 @@ class _EMMethod:
             )
         observed = SparsePrecision(S, alpha, penalize_diagonal=self.penalize_diagonal)
         if n_latent == 0:
-            solution = solve_step(observed, self.loop.solver, self.loop.tol, None)
+            solution = solve_step(observed, self.loop.solver, gap_for(self.loop.tol), None)
             return replace(Fit.of_solution(solution), L=np.zeros_like(S), B=np.zeros((len(S), 0)), warm=None)
         identity = np.eye(n_latent)
         problem = DiLatStep(S, identity, observed.alpha, 0, np.zeros((len(S), n_latent)))
@@ -49,7 +49,7 @@ class _EMMethod:
             if start is None
             else from_init(start, problem, objective)
         )
-        return self.loop.run(objective, em_step(objective, self.loop.solver, self.loop.tol), point)
+        return self.loop.run(objective, em_step(objective, self.loop.solver), point)
 
 
 class EMGLasso(UndirectedEstimator):
