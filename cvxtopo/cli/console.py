@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from cvxtopo.errors import InputError, MissingExtraError
 
 # A loop that ends sooner than this never shows a bar.
 SECONDS_BEFORE_A_BAR = 1.0
+_WARNED = "cvxtopo.warned"
 # The library's advice names Python arguments; these are the same on the command line.
 _SPELLINGS = {
     "fit_covariance(S, n_samples=...)": "--covariance --n-samples N",
@@ -40,7 +42,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings(), progress.shown_by(_bar):
-                warnings.showwarning = _show_warning
+                warnings.showwarning = partial(_show_warning, ctx.meta.setdefault(_WARNED, set()))
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has left
@@ -59,6 +61,12 @@ def tell(text: str) -> None:
     click.echo(text, err=True)
 
 
+def tell_once(text: str) -> None:
+    """Write the lines of `text` that have not already appeared as warnings."""
+    warned = click.get_current_context().meta.get(_WARNED, ())
+    tell("\n".join(line for line in text.splitlines() if line not in warned))
+
+
 def _in_options(message: object) -> str:
     text = str(message)
     for python, option in _SPELLINGS.items():
@@ -66,9 +74,10 @@ def _in_options(message: object) -> str:
     return text
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(warned: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
     from tqdm import tqdm
 
+    warned.add(str(message))
     with tqdm.external_write_mode(file=sys.stderr):
         tell(f"Warning: {_in_options(message)}")
 

@@ -7,14 +7,10 @@ import click
 
 import cvxtopo
 from cvxtopo.cli.console import tell
-from cvxtopo.cli.options import Decorator, FitCommand, method_option, shared_options
+from cvxtopo.cli.options import FitCommand, method_option, shared_options, switch
 from cvxtopo.errors import InputError
 
 METHODS = ("LikelihoodSEM", "JDSEM", "SparseJDSEM", "RobustJDSEM", "CPSEM", "SEM")
-
-
-def _switch(name: str, text: str) -> Decorator:
-    return click.option(f"--{name}/--no-{name}", default=None, help=text)
 
 
 @click.command(cls=FitCommand, no_args_is_help=True)
@@ -27,10 +23,10 @@ def _switch(name: str, text: str) -> Decorator:
 @method_option(METHODS, METHODS[0])
 @click.option("--lam", type=float, metavar="X", help="The l1 penalty. [default: chosen from the data]")
 @click.option("--threshold", type=float, metavar="X", help="Drop weights up to X. [default: sampling noise]")
-@_switch("standardize", "Fit on standardised columns. [default: yes]")
-@_switch("robust", "Mend spikes and set polluted segments aside. [default: yes]")
-@_switch("heavy-tails", "Fit each input's density. [default: the data decide]")
-@_switch("confounder", "Allow a constant hidden confounder. [default: the data decide]")
+@switch("standardize", "Fit on standardised columns. [default: yes]")
+@switch("robust", "Mend spikes and set polluted segments aside. [default: yes]")
+@switch("heavy-tails", "Fit each input's density. [default: the data decide]")
+@switch("confounder", "Allow a constant hidden confounder. [default: the data decide]")
 @click.option(
     "--bootstrap",
     "n_bootstrap",

@@ -11,7 +11,7 @@ import click
 
 import cvxtopo
 from cvxtopo import plot, tables
-from cvxtopo.cli.console import Status, tell
+from cvxtopo.cli.console import Status, tell, tell_once
 from cvxtopo.errors import InputError, import_extra
 from cvxtopo.export import delimited, encoder_for
 from cvxtopo.graph import Graph
@@ -110,7 +110,7 @@ class Job:
             click.echo(delimited(graph), nl=False)
         else:
             graph.save(self.output)
-        tell(estimator.summary())
+        tell_once(estimator.summary())
         if truth is not None:
             tell(_comparison(graph, truth))
         if self.plot is not None:

@@ -46,6 +46,11 @@ def method_option(names: Sequence[str], default: str) -> Decorator:
     return click.option("--method", type=Method(names), metavar="ESTIMATOR", help=text)
 
 
+def switch(name: str, text: str) -> Decorator:
+    """A pair of flags whose value is None unless one is given."""
+    return click.option(f"--{name}/--no-{name}", default=None, help=text)
+
+
 _SHARED: tuple[Decorator, ...] = (
     click.option(
         "--solver", metavar="S", help="fast (default), admm, exact, scs, clarabel or a method's name."

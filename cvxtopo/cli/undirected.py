@@ -6,7 +6,7 @@ import click
 
 import cvxtopo
 from cvxtopo.cli.console import tell
-from cvxtopo.cli.options import FitCommand, method_option, shared_options
+from cvxtopo.cli.options import FitCommand, method_option, shared_options, switch
 from cvxtopo.errors import InputError
 
 METHODS = ("GLasso", "DiLatGGM", "LVGGM", "GenLap", "EMGLasso")
@@ -30,6 +30,11 @@ METHODS = ("GLasso", "DiLatGGM", "LVGGM", "GenLap", "EMGLasso")
     type=click.Choice(["pearson", "spearman", "kendall"], case_sensitive=False),
     help="Rank correlations suit skewed data. [default: pearson]",
 )
+@click.option(
+    "--n-latent", type=click.IntRange(min=0), metavar="N", help="EMGLasso's number of hidden nodes."
+)
+@click.option("--trace-weight", type=float, metavar="X", help="DiLatGGM's penalty on the latent trace.")
+@switch("penalize-diagonal", "Whether --alpha covers the diagonal. [default: only for DiLatGGM]")
 @shared_options
 def undirected(method: str | None, **options: Any) -> None:
     """Recover an undirected graph of partial correlations.

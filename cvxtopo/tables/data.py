@@ -16,6 +16,9 @@ from cvxtopo.tables.nodes import choose_nodes, column_names, find_columns, witho
 from cvxtopo.tables.table import Table, naming
 
 MISSING_CHOICES = ("error", "drop", "pairwise")
+# The variance of steps over that of values is 2 for independent rows, and near 0 for a random walk.
+_STEP_SHARE_OF_A_WALK = 0.05
+_ROWS_FOR_DRIFT = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,8 @@ def read_data(
         notes.insert(1, f"Not nodes: {', '.join(left_out)}.")
     if table.names is None:
         notes.append("The file has no column names, so its columns are called x0, x1, …")
+    if _wander_like_prices(X):
+        notes.append("The columns drift like prices, so rows are far from independent; see --log-returns.")
     return Data(X, segments, tuple(notes))
 
 
@@ -134,6 +139,11 @@ def _refuse_non_positive(table: Table, nodes: list[int], values: Array) -> None:
             f"--log-returns needs prices above 0, but {table.where(row, nodes[position])} "
             f"is {values[row, position]:g}"
         )
+
+
+def _wander_like_prices(X: pd.DataFrame) -> bool:
+    top = X.iloc[:_ROWS_FOR_DRIFT]
+    return bool((top.min() > 0).all() and (top.diff().var() < _STEP_SHARE_OF_A_WALK * top.var()).all())
 
 
 def _log_returns(prices: pd.DataFrame, segments: pd.Series | None) -> tuple[pd.DataFrame, pd.Series | None]:
