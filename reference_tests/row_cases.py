@@ -18,7 +18,7 @@ def low_rank(random, m, n):
 
 def ill_conditioned(random, m, n):
     U, _, Vt = np.linalg.svd(gaussian(random, m, n), full_matrices=False)
-    return U * np.logspace(0, -random.uniform(3, 10), min(m, n)) @ Vt
+    return U * np.logspace(0, -random.uniform(3, 16), min(m, n)) @ Vt
 
 
 def repeated_columns(random, m, n):

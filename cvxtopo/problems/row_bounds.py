@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxtopo.arrays import EPS, Array
+from cvxtopo.arrays import EPS, Array, Mask
 from cvxtopo.problems.row_reduced import ReducedRow, truncated_svd
 
 # A bound this close to the objective is at the level of rounding; further guesses cannot help.
@@ -44,7 +44,7 @@ def _bounds(row: ReducedRow, x: Array, guess: Array | None) -> Iterator[float]:
     else:
         guesses = iter([row.A @ x + row.e if guess is None else guess])
     for y in guesses:
-        yield _dual_value(row, x, y, 0.0)
+        yield _dual_value(row, y, np.zeros(row.size), np.abs(x))
         yield _projected_value(row, x, y, row.weights)
         # Lower weights only lower the bound, and zero ones cannot conflict on dependent columns.
         for negligible in (NEGLIGIBLE_WEIGHT * np.linalg.norm(y), np.inf):
@@ -58,10 +58,11 @@ def _projected_value(row: ReducedRow, x: Array, y: Array, weights: Array) -> flo
     noise = PROJECTION_ROUNDING * (1 + np.abs(x).sum())
     pull = x * (np.abs(slopes) + noise >= weights / 2) - slopes
     active, target = np.abs(pull) >= weights, -weights * np.sign(pull)
-    best, forgiven = 0.0, np.zeros(row.size)
+    best, forgiven, sizes = 0.0, np.zeros(row.size), np.abs(x)
     for _ in range(PROJECTIONS):
-        y, forgiven[active] = _project(row.A[:, active], y, target[active])
-        best = max(best, _dual_value(row, x, y, forgiven))
+        y, forgiven[active], fitting = _project(row, active, y, target[active])
+        sizes[active] = np.maximum(np.abs(x[active]), np.abs(fitting))
+        best = max(best, _dual_value(row, y, forgiven, sizes))
         slopes = row.A.T @ y
         broken = ~active & (np.abs(slopes) + EPS * np.linalg.norm(y) > weights)
         if not broken.any():
@@ -71,21 +72,26 @@ def _projected_value(row: ReducedRow, x: Array, y: Array, weights: Array) -> flo
     return best
 
 
-def _project(A: Array, y: Array, target: Array) -> tuple[Array, Array]:
-    """The nearest point to y with Aᵀy = target at A's numerical rank, and by how much that may miss."""
+def _project(row: ReducedRow, active: Mask, y: Array, target: Array) -> tuple[Array, Array, Array]:
+    """The nearest point to y with Aᵀy = target on the `active` columns, at their numerical rank.
+
+    Also returns by how much each equation may miss, and the entries that fit e on those columns.
+    """
+    A = row.A[:, active]
     U, s, Vt = truncated_svd(A)
     inside = Vt @ target / s
     for _ in range(2):  # the second pass removes the rounding error of the first
         y = y + U @ (inside - U.T @ y)
     truncation = np.linalg.norm(A - U * s @ Vt, axis=0) if len(s) < min(A.shape) else np.zeros(len(target))
-    return y, (truncation + PROJECTION_ROUNDING) * np.linalg.norm(y)
+    fitting = ((y - row.e if row.degree == 2 else -row.e) @ U / s) @ Vt
+    return y, (truncation + PROJECTION_ROUNDING) * np.linalg.norm(y), fitting
 
 
-def _dual_value(row: ReducedRow, x: Array, y: Array, forgiven: Array | float) -> float:
+def _dual_value(row: ReducedRow, y: Array, forgiven: Array, sizes: Array) -> float:
     """The dual objective at the best feasible multiple of y.
 
-    Constraints hold strictly, but for what is `forgiven` those that y was projected on.
-    What rounding may add to the bound is estimated at x and taken off.
+    Constraints hold strictly, but for what is `forgiven` those that y was projected on. That can add
+    to the bound in proportion to the minimiser's entries, so it is taken off at their likely `sizes`.
     """
     length = float(np.linalg.norm(y))
     slopes = np.abs(row.A.T @ y) + EPS * length
@@ -93,7 +99,7 @@ def _dual_value(row: ReducedRow, x: Array, y: Array, forgiven: Array | float) ->
     largest = float(np.min(row.weights[broken] / slopes[broken], initial=1.0))
     if length == 0 or largest == 0:
         return 0.0
-    linear = float(y @ row.e - np.maximum(slopes - row.weights / largest, 0) @ np.abs(x))
+    linear = float(y @ row.e - np.maximum(slopes - row.weights / largest, 0) @ sizes)
     if row.degree == 1:
         return linear * min(largest, 1 / float(np.abs(y).max()))
     multiple = min(largest, max(linear, 0.0) / length / length)
