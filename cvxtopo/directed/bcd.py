@@ -39,35 +39,30 @@ def descend(
     if callable(solver):
         return _follow(criterion, H, sweeper, tol, max_iter)
     accelerator = Accelerator(criterion, tol) if accelerate else None
-    objective, stationarity = _grade(criterion, H, sweeper, 0.0, tol)
-    history, swept_from, idle, least = [(objective, stationarity)], None, 0, stationarity
+    fit = Fit(criterion.R, H)
+    objective, stationarity = criterion.value(fit), _stationarity(criterion, fit, sweeper, 0.0, tol)
+    history, idle, least = [(objective, stationarity)], 0, stationarity
     for _ in progress.track(range(max_iter), "sweeps"):
-        guess = H if accelerator is None else accelerator.propose(swept_from, H)
-        if accelerator is not None and guess is not H and not criterion.objective(guess) < objective:
-            accelerator.rejected()
-            guess = H
-        swept_from, (swept, gained) = guess, sweeper.sweep(guess)
-        reached, residual = _grade(criterion, swept, sweeper, gained, tol)
-        idle = 0 if reached < objective or residual < least else idle + 1
-        if reached <= objective * (1 + ROUNDING):
-            H, objective, stationarity = swept, min(reached, objective), residual
-        else:
-            idle = _PATIENCE
-        history.append((objective, stationarity))
-        least = min(least, stationarity)
-        if stationarity <= tol or idle >= _PATIENCE:
+        H, gained = sweeper.sweep(fit.H if accelerator is None else accelerator.improve(fit))
+        swept = Fit(criterion.R, H)
+        reached = criterion.value(swept)
+        if not reached <= objective * (1 + ROUNDING):  # only at the level of rounding: keep the last iterate
+            history.append(history[-1])
             break
-    return Descent(H, _table(history), stationarity <= tol)
+        fit, stationarity = swept, _stationarity(criterion, swept, sweeper, gained, tol)
+        idle = 0 if reached < objective or stationarity < least else idle + 1
+        objective, least = min(reached, objective), min(least, stationarity)
+        history.append((objective, stationarity))
+        if stationarity <= tol or idle == _PATIENCE:
+            break
+    return Descent(fit.H, _table(history), stationarity <= tol)
 
 
-def _grade(
-    criterion: Criterion, H: Array, sweeper: Sweeper, gained: float, tol: float
-) -> tuple[float, float]:
-    """Objective and stationarity. For the l1 fit, the last sweep's best gain stands in while large."""
+def _stationarity(criterion: Criterion, fit: Fit, sweeper: Sweeper, gained: float, tol: float) -> float:
+    """For the l1 fit it takes a pass over the rows, so the last sweep's best gain stands in while large."""
     if isinstance(criterion, QuadraticCriterion):
-        fit = Fit(criterion.R, H)
-        return criterion.value(fit), fit.stationarity(criterion.free, criterion.lam / 2)
-    return criterion.objective(H), gained if gained > tol else sweeper.row_gain(H)
+        return fit.stationarity(criterion.free, criterion.lam / 2)
+    return gained if gained > tol else sweeper.row_gain(fit.H)
 
 
 def _follow(criterion: Criterion, H: Array, sweeper: Sweeper, tol: float, max_iter: int) -> Descent:
@@ -91,4 +86,4 @@ def _blind_order(criterion: Criterion) -> Indices:
 
 
 def _table(history: list[tuple[float, float]]) -> pd.DataFrame:
-    return pd.DataFrame(history, columns=["objective", "stationarity"]).rename_axis("iteration")
+    return pd.DataFrame(np.array(history), columns=["objective", "stationarity"])

@@ -90,7 +90,7 @@ class CPSEM(DirectedEstimator):
         H = unit_diagonal(G if profiles is not None else _in_node_order(G, segments, known))
         self.H_ = H * (self.scale_[:, None] / self.scale_)
         changes = np.abs(np.diff(errors, prepend=np.inf))
-        history = pd.DataFrame({"objective": errors, "stationarity": changes}).rename_axis("iteration")
+        history = pd.DataFrame({"objective": errors, "stationarity": changes})
         return Estimate(
             keep_edges(H, segments, self.threshold),
             history,

@@ -142,7 +142,7 @@ class _PenalizedJDSEM(JDSEM):
         self.n_jobs = n_jobs
 
     def _penalty(self, segments: Segments, known: Array, start: Array) -> tuple[float, tuple[str, ...]]:
-        vars(self).pop("path_", None)
+        self.__dict__.pop("path_", None)
         if self.lam is not None:
             self.lam_ = non_negative("lam", self.lam)
         elif segments.exact:  # without noise, a penalty only adds bias

@@ -89,14 +89,14 @@ class SEM(DirectedEstimator):
 
     def _estimate(self, segments: Segments, known: Array, inputs: Any = None) -> Estimate:
         data = _compress(segments, inputs, known)
-        vars(self).pop("path_", None)
+        self.__dict__.pop("path_", None)
         if self.lam is None:
             self.path_ = self._scan(segments, data)
         self.lam_ = penalty.chosen_lam(self.path_) if self.lam is None else non_negative("lam", self.lam)
         H, solutions = self._solve(data, self.lam_)
         self.H_ = H * (self.scale_[:, None] / self.scale_)
         self.input_gains_ = data.gains(H) * self.scale_
-        notes = (
+        notes: tuple[str, ...] = (
             penalty.describe_penalty(self.lam_, chosen=self.lam is None),
             describe_threshold(self.threshold),
         )
@@ -113,7 +113,7 @@ class SEM(DirectedEstimator):
                 "stationarity": [np.inf, np.max(gaps)],
                 "gap": [np.inf, np.max(gaps)],
             }
-        ).rename_axis("iteration")
+        )
         return Estimate(
             self._edges(H, segments, data),
             history,

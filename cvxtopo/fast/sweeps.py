@@ -21,56 +21,57 @@ def least_squares_sweep(R: Array, H: Array, free: Mask, rows: Iterable[int]) -> 
     With E the unit vectors of the fixed entries, the minimiser is h = G⁻¹(Uᵀa + Eμ) with a = Uh, which
     is a small system in a and μ. The inverse of G follows the changes by the Woodbury identity.
     """
-    gram = _gram(R, H)
+    mixed = H @ R
+    gram = _gram(mixed)
     if (factor := _factor(gram)) is None:
         return None
     H, n_segments, stacked = H.copy(), len(R), R.reshape(-1, len(H))
     upper = np.triu(lapack.dpotri(factor)[0])
-    inverse = np.asfortranarray(upper + np.triu(upper, 1).T)
-    mixed = (H @ R).transpose(1, 0, 2)
-    identity = np.eye(n_segments)
+    inverse = np.ascontiguousarray(upper + np.triu(upper, 1).T)
+    identity, zeros = np.eye(n_segments), np.zeros(n_segments)
     signs = np.diag(np.repeat([-1.0, 1.0], n_segments))
     for row in rows:
-        old, fixed = mixed[row], np.flatnonzero(~free[row])
-        solved = np.hstack([inverse @ old.T, inverse[:, fixed]])
-        system = np.vstack([old @ solved, solved[fixed]])
+        old, (fixed,) = mixed[:, row], (~free[row]).nonzero()
+        solved = np.concatenate([old @ inverse, inverse[fixed]])
+        system = np.concatenate([solved @ old.T, solved[:, fixed]], axis=1)
         system[:n_segments, :n_segments] -= identity
-        *_, weights, singular = lapack.dgesv(system, np.append(np.zeros(n_segments), H[row, fixed]))
-        if singular:
-            return None
-        H[row] = np.where(free[row], solved @ weights, H[row])
+        *_, weights, singular = lapack.dgesv(system, np.concatenate([zeros, H[row, fixed]]))
+        np.copyto(H[row], weights @ solved, where=free[row])
         new = (stacked @ H[row]).reshape(n_segments, -1)
-        both = np.hstack([solved[:, :n_segments], inverse @ new.T])
-        *_, update, singular = lapack.dgesv(signs + np.vstack([old, new]) @ both, both.T)
-        if singular:
+        both = np.concatenate([solved[:n_segments], new @ inverse])
+        pivoted, pivots, lost = lapack.dgetrf(signs + np.concatenate([old, new]) @ both.T)
+        if singular or lost:
             return None
-        inverse = blas.dgemm(-1.0, both, update, 1.0, inverse, overwrite_c=True)
-    return H if _factor(_gram(R, H)) is not None else None
+        _add_product(inverse, -1.0, both, lapack.dgetri(pivoted, pivots)[0] @ both)
+        mixed[:, row] = new
+    return None if _factor(_gram(mixed)) is None else H
 
 
 def lasso_sweep(R: Array, H: Array, free: Mask, rows: Iterable[int], lam: float) -> Array | None:
     """Solve (22) for each of `rows` in turn, warm-started; None if G is too ill-conditioned."""
     from cvxtopo.fast.row_gram_lasso import lasso_row
 
-    gram = _gram(R, H)
+    mixed = H @ R
+    gram = _gram(mixed)
     if _factor(gram) is None:
         return None
     H, stacked = H.copy(), R.reshape(-1, len(H))
-    mixed = (H @ R).transpose(1, 0, 2)
     for row in rows:
-        _add_outer(gram, -1.0, mixed[row])
+        _add_product(gram, -1.0, mixed[:, row], mixed[:, row])
         lasso_row(gram, free[row], lam, H[row])
-        _add_outer(gram, 1.0, (stacked @ H[row]).reshape(len(R), -1))
+        new = (stacked @ H[row]).reshape(len(R), -1)
+        _add_product(gram, 1.0, new, new)
     return H
 
 
-def _gram(R: Array, H: Array) -> Array:
-    stacked = (H @ R).reshape(-1, len(H))
+def _gram(mixed: Array) -> Array:
+    stacked = mixed.reshape(-1, mixed.shape[2])
     return stacked.T @ stacked
 
 
-def _add_outer(gram: Array, sign: float, rows: Array) -> None:
-    blas.dgemm(sign, rows, rows, 1.0, gram.T, trans_a=True, overwrite_c=True)
+def _add_product(matrix: Array, sign: float, left: Array, right: Array) -> None:
+    """`matrix += sign * left.T @ right` in place, for a matrix in C order."""
+    blas.dgemm(sign, right.T, left.T, 1.0, matrix.T, trans_b=True, overwrite_c=True)
 
 
 def _factor(gram: Array) -> Array | None:
