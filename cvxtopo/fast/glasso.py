@@ -10,10 +10,10 @@ import numpy as np
 
 from cvxtopo.arrays import Array
 from cvxtopo.fast import logdet_admm
-from cvxtopo.fast.glasso_sweep import Workspace, prepare, read_answer, sweep
+from cvxtopo.fast.glasso_sweep import Floats, Workspace, prepare, read_answer, sweep
 from cvxtopo.problems.base import Candidate
 from cvxtopo.problems.definite import inverse
-from cvxtopo.problems.logdet import LogDetProblem, symmetric_part
+from cvxtopo.problems.logdet import LogDetProblem
 from cvxtopo.problems.precision import LaplacianPrecision
 from cvxtopo.threads import blas_threads_for
 
@@ -31,10 +31,11 @@ class Sweeps:
 
     def __init__(self, problem: LogDetProblem, dtype: type) -> None:
         size = problem.size
-        W, lower, upper, b = (np.empty((size, size), dtype) for _ in range(4))
+        # One allocation: fresh pages cost as much as a sweep, and a large block gets huge ones.
+        memory: Floats = np.empty((5 * size + 3, size), dtype)
+        (W, lower, upper, b), self.scratch = memory[: 4 * size].reshape(4, size, size), memory[4 * size :]
         index, count = np.empty((size, size), np.uint32), np.empty(size, np.int64)
         self.problem, self.work = problem, Workspace(W, lower, upper, index, b, count, np.empty(size))
-        self.scratch = np.empty((size + 3, size), dtype)
         self.rounding = 4 * float(np.finfo(dtype).eps)
         self.accuracy, self.n_sweeps = FIRST_ACCURACY["cold"], 0
         # Multiplications that take about as long as ADMM does on a hard problem.
@@ -43,22 +44,15 @@ class Sweeps:
             self.work, problem.S, problem.alpha, problem.node_scale, isinstance(problem, LaplacianPrecision)
         )
 
-    def start_at_dual(self, covariance: Array) -> None:
-        """Start W at `covariance`, moved into its limits."""
-        scale, (W, lower, upper) = self.problem.node_scale, self.work[:3]
-        np.minimum(np.maximum(covariance * np.outer(scale, scale), lower), upper, out=W)
-        np.fill_diagonal(W, 1)
+    def start_cautiously(self) -> None:
+        """Start W at S, which is slower, but never indefinite unless S is."""
+        self._start_dual(self.problem.S)
+        self.accuracy = FIRST_ACCURACY["warm"]
 
-    def start_at(self, start: Candidate) -> None:
-        """Take the lassos' starts from C, and W from the dual point or else from the inverse of C."""
-        C, scale, work = start.values["C"], self.problem.node_scale, self.work
-        if start.dual is not None and np.shape(start.dual.get("U", ())) == C.shape:
-            covariance = self.problem.S + symmetric_part(start.dual["U"])
-        else:
-            covariance = inverse(C)
-        if covariance is None or C.diagonal().min() <= 0:
-            return
-        self.start_at_dual(covariance)
+    def start_at(self, C: Array, covariance: Array) -> None:
+        """Take the lassos' starts from C, and W from `covariance`."""
+        scale, work = self.problem.node_scale, self.work
+        self._start_dual(covariance)
         present = C != 0
         np.fill_diagonal(present, False)
         rows, columns = np.divmod(np.flatnonzero(present), len(C))
@@ -68,8 +62,14 @@ class Sweeps:
         work.b[rows, places] = -C[rows, columns] * (scale / C.diagonal())[rows] / scale[columns]
         self.accuracy = FIRST_ACCURACY["warm"]
 
+    def _start_dual(self, covariance: Array) -> None:
+        scale, (W, lower, upper) = self.problem.node_scale, self.work[:3]
+        np.multiply(covariance, np.outer(scale, scale), out=W)
+        np.minimum(np.maximum(W, lower, out=W), upper, out=W)
+        np.fill_diagonal(W, 1)
+
     def sweep(self) -> float:
-        """Update every row. Returns the mean squared change of a row; NaN if W broke down or effort ran out."""
+        """Update every row. Returns a row's mean squared change; NaN if W broke down or effort ran out."""
         size, moved = self.problem.size, 0.0
         self.n_sweeps += 1
         for first in range(0, size, ROWS_PER_CALL):
@@ -83,29 +83,57 @@ class Sweeps:
         self.accuracy = max(min(INNER_SHARE * moved**0.5, self.accuracy), self.rounding)
         return moved
 
-    def answer(self) -> Candidate:
-        """The present primal and dual points, graded by the problem."""
+    def read(self) -> tuple[Array, Array]:
+        """The present C and U."""
         problem = self.problem
         C, U = np.zeros(problem.S.shape), np.empty(problem.S.shape)
         read_answer(
             self.work, self.scratch, problem.S, problem.alpha, problem.node_scale, self.accuracy, C, U
         )
-        with blas_threads_for(problem.size):
-            return logdet_admm.graded(problem, {"C": C}, {"U": U}, self.n_sweeps)
+        return C, U
+
+
+def working_precision(problem: LogDetProblem, tol: float) -> type:
+    """The floating-point type to iterate in. Answers are always graded in double precision."""
+    return (
+        np.float32 if tol >= SINGLE_PRECISION_GAP and problem.size >= SINGLE_PRECISION_ORDER else np.float64
+    )
+
+
+class Forecast:
+    """Guesses from the shrinking steps when an answer is worth grading, which costs more than a step."""
+
+    def __init__(self, tol: float, dtype: type) -> None:
+        # In single precision the gap is all that is asked for. Otherwise the entries are held down as in ADMM.
+        self._goal = tol if dtype is np.float32 else min(tol, (logdet_admm.RESIDUAL_PER_GAP * tol) ** 2)
+        self._tol, self._moved, self._squared_error = tol, 0.0, np.inf
+        self._misses, self._until_retry = 0, np.inf
+
+    def near(self, moved: float) -> bool:
+        """Whether the steps still to come, as a geometric series, are small. `moved` is a squared step."""
+        rate = min(moved / self._moved, 0.9) if self._moved else 0.25
+        self._moved, self._squared_error = moved, moved * rate / (1 - rate**0.5) ** 2
+        self._until_retry -= 1
+        return self._squared_error <= self._goal or self._until_retry <= 0
+
+    def missed(self, gap: float) -> None:
+        """Learn that the last guess was early."""
+        self._goal = self._squared_error * max(self._tol / gap, 1e-4) / 2
+        self._misses += 1
+        self._until_retry = 2**self._misses  # rounding may keep the steps above the new goal
 
 
 def solve(problem: LogDetProblem, *, tol: float, start: Candidate | None, max_iter: int | None) -> Candidate:
     """Sweep until the certified gap is at most `tol`. `max_iter` limits sweeps plus ADMM iterations."""
-    if start is not None and isinstance(start.state, logdet_admm.State):
+    if start is not None and start.state is not None:
         return logdet_admm.solve(problem, tol=tol, start=start, max_iter=max_iter)  # it took over before
     limit, used = max_iter or logdet_admm.MAX_ITER, 0
-    single = tol >= SINGLE_PRECISION_GAP and problem.size >= SINGLE_PRECISION_ORDER
     for cautious in (False, True):
-        sweeps = Sweeps(problem, np.float32 if single and not cautious else np.float64)
+        sweeps = Sweeps(problem, np.float64 if cautious else working_precision(problem, tol))
         if cautious:
-            sweeps.start_at_dual(problem.S)  # slower, but never indefinite unless S is
-        elif start is not None:
-            sweeps.start_at(start)
+            sweeps.start_cautiously()
+        elif start is not None and (covariance := _covariance_at(problem, start)) is not None:
+            sweeps.start_at(start.values["C"], covariance)
         answer = _converge(sweeps, tol, limit - used)
         used += sweeps.n_sweeps
         if answer is not None:
@@ -117,24 +145,26 @@ def solve(problem: LogDetProblem, *, tol: float, start: Candidate | None, max_it
     return replace(answer, n_iter=min(used + answer.n_iter, limit))
 
 
+def _covariance_at(problem: LogDetProblem, start: Candidate) -> Array | None:
+    C = start.values["C"]
+    if start.dual is not None and np.shape(start.dual.get("U", ())) == C.shape and C.diagonal().min() > 0:
+        return problem.S + start.dual["U"]
+    return inverse(C)
+
+
 def _converge(sweeps: Sweeps, tol: float, limit: int) -> Candidate | None:
     """A certified answer, or a feasible one at the limit; None if the sweeps fail."""
-    problem, previous = sweeps.problem, 0.0
-    goal = min(tol, (logdet_admm.RESIDUAL_PER_GAP * tol) ** 2)
+    problem, forecast = sweeps.problem, Forecast(tol, sweeps.work.W.dtype.type)
     while np.isfinite(moved := sweeps.sweep()):
-        rate = min(moved / previous, 0.9) if previous else 0.25
-        squared_error, previous = moved * rate / (1 - rate**0.5) ** 2, moved  # the rest of a geometric series
         stalled = moved <= problem.size * sweeps.rounding**2
-        if squared_error <= goal or stalled or sweeps.n_sweeps == limit:
-            answer = sweeps.answer()
-            assert answer.bracket is not None
-            gap = problem.gap(*answer.bracket)
-            if gap <= tol:
+        if forecast.near(moved) or stalled or sweeps.n_sweeps == limit:
+            C, U = sweeps.read()
+            with blas_threads_for(problem.size):
+                answer = logdet_admm.graded(problem, {"C": C}, {"U": U}, sweeps.n_sweeps)
+            gap = logdet_admm.gap_of(problem, answer)
+            if gap <= tol or (np.isfinite(gap) and sweeps.n_sweeps == limit):
                 return answer
-            if sweeps.n_sweeps == limit:
-                problem.require_bounded()
-                return answer if np.isfinite(answer.bracket[0]) else None
-            if stalled:
+            if stalled or sweeps.n_sweeps == limit:
                 break
-            goal = squared_error * max(tol / gap, 1e-4) / 2
+            forecast.missed(gap)
     return None

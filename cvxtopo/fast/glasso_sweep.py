@@ -161,7 +161,7 @@ def sweep(work: Workspace, scratch: Floats, first: int, last: int, accuracy: flo
     return moved, effort + (last - first) * size
 
 
-@kernel
+@njit(cache=True, error_model="numpy")  # no reordering here, so that U is exactly symmetric
 def read_answer(
     work: Workspace,
     scratch: Floats,

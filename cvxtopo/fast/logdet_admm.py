@@ -59,6 +59,12 @@ def graded(problem: LogDetProblem, values: Values, dual: Values, n_iter: int) ->
     return _Graded(values, dual, n_iter, bracket=problem.bracket(values, dual))
 
 
+def gap_of(problem: LogDetProblem, answer: Candidate) -> float:
+    """The gap of a `graded` answer."""
+    assert answer.bracket is not None
+    return problem.gap(*answer.bracket)
+
+
 def _first_state(problem: LogDetProblem, start: Candidate | None) -> tuple[Splitting, State]:
     if start is not None and isinstance(start.state, State):
         splitting = splitting_of(problem, problem.node_scale * start.state.relative_scale)
@@ -100,8 +106,7 @@ def _iterate(
             multiplier = rho * (point + step - ahead)
             values, dual = splitting.unpack(X, ahead, multiplier)
             answer = graded(problem, _inside_domain(problem, values) if last else values, dual, n_iter)
-            assert answer.bracket is not None
-            if (gap := problem.gap(*answer.bracket)) <= tol or last:
+            if (gap := gap_of(problem, answer)) <= tol or last:
                 break
             goal = residual * min(max(tol / gap, 0.1), 0.5)
         point = anderson.advance(point, RELAXATION * step)

@@ -15,15 +15,12 @@ def cholesky(matrix: Array) -> Array | None:
     return None if failed or not np.isfinite(factor[-1, -1]) else factor
 
 
-def logdet(matrix: Array) -> float:
+def logdet(matrix: Array, *, overwrite: bool = False) -> float:
     """The log-determinant, or −inf if `matrix` is not positive definite."""
-    factor = cholesky(matrix)
-    return -np.inf if factor is None else logdet_of_factor(factor)
-
-
-def logdet_of_factor(factor: Array) -> float:
-    """The log-determinant of the matrix with this Cholesky factor."""
-    return 2 * float(np.log(factor.diagonal()).sum())
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=overwrite)
+    return (
+        -np.inf if failed or not np.isfinite(factor[-1, -1]) else 2 * float(np.log(factor.diagonal()).sum())
+    )
 
 
 def inverse(matrix: Array) -> Array | None:
@@ -53,6 +50,14 @@ def from_spectrum(values: Array, vectors: Array) -> Array:
     kept = values > 0
     root = vectors[:, kept] * np.sqrt(values[kept])
     return root @ root.T
+
+
+def range_basis(matrix: Array, negligible: float) -> Array:
+    """Orthonormal columns that span a positive semidefinite matrix, up to `negligible` pivots."""
+    if not matrix.diagonal().max() > negligible:
+        return np.empty((len(matrix), 0))
+    factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=negligible, lower=True)
+    return np.linalg.qr(np.tril(factor[:, :rank])[np.argsort(order)])[0]
 
 
 def unit_diagonal(matrix: Array) -> Array:

@@ -146,7 +146,7 @@ class DiLatStep(LogDetProblem):
     def _fits(self, dual: Values | None) -> bool:
         return dual is not None and super()._fits(dual) and np.shape(dual.get("V", ())) == self.B0.shape
 
-    def _dual_objective(self, dual: Values) -> float:
+    def _dual_objective(self, values: Values, dual: Values) -> float:
         covariance = self.S + self._boxed(dual["U"])
         factor = cholesky(covariance + self.trace_weight * np.eye(self.size))
         if factor is None:

@@ -74,7 +74,7 @@ class LogDetProblem(Problem):
     @cached_property
     def dual_box(self) -> tuple[Array, Array]:
         """The entrywise limits of U."""
-        return -self.alpha, self.alpha
+        return -self.alpha, self._upper_limit
 
     def infeasibility(self, values: Values) -> str | None:
         reason = self._broken_constraint(values)
@@ -89,9 +89,9 @@ class LogDetProblem(Problem):
         return -logdet(K) + float(np.vdot(self.S, K)) + self.penalty(values)
 
     def lower_bound(self, values: Values, dual: Values | None = None) -> float:
-        bound = self._dual_objective(dual) if self._fits(dual) and dual is not None else -np.inf
+        bound = self._dual_objective(values, dual) if self._fits(dual) and dual is not None else -np.inf
         if not bound > -np.inf and (covariance := inverse(self.precision(values))) is not None:
-            bound = self._dual_objective(self.dual_guess(values, covariance))
+            bound = self._dual_objective(values, self.dual_guess(values, covariance))
         return bound if bound > -np.inf else -np.inf
 
     def bracket(self, values, dual=None):
@@ -139,6 +139,10 @@ class LogDetProblem(Problem):
 
     _precision_formula = "C"
 
+    @cached_property
+    def _upper_limit(self) -> Array:
+        return self.alpha
+
     def _read_data(self, *, diagonal_by_default: bool) -> None:
         S = symmetric_array("S", self.S)
         alpha = weight_matrix(self.alpha, len(S), self.penalize_diagonal, by_default=diagonal_by_default)
@@ -163,13 +167,16 @@ class LogDetProblem(Problem):
         return dual is not None and np.shape(dual.get("U", ())) == self.S.shape
 
     def _boxed(self, U: Array) -> Array:
-        lower, upper = self.dual_box
-        boxed = np.maximum(U if (U == U.T).all() else symmetric_part(U), lower)
-        return np.minimum(boxed, upper, out=boxed)
+        """The nearest symmetric matrix in the box, as a new array."""
+        boxed = np.negative(self.alpha)
+        np.maximum(U if (U == U.T).all() else symmetric_part(U), boxed, out=boxed)
+        return np.minimum(boxed, self._upper_limit, out=boxed)
 
-    def _dual_objective(self, dual: Values) -> float:
+    def _dual_objective(self, values: Values, dual: Values) -> float:
         """The dual objective at a feasible point near `dual`."""
-        return self.size + logdet(self.S + self._boxed(dual["U"]))
+        covariance = self._boxed(dual["U"])
+        covariance += self.S
+        return self.size + logdet(covariance, overwrite=True)
 
     def _feasible_unit_dual(self) -> Array:
         return boundedness.definite_completion(self.S, self.alpha)

@@ -7,16 +7,18 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from cvxtopo.arrays import Array, non_negative
 from cvxtopo.problems import boundedness
 from cvxtopo.problems.base import Values
-from cvxtopo.problems.definite import cholesky, logdet
+from cvxtopo.problems.definite import cholesky, logdet, range_basis
 from cvxtopo.problems.logdet import FEASIBILITY_TOLERANCE, LogDetProblem, Weight, relative_to_diagonal
 from cvxtopo.problems.sparse_logdet import as_sparse, logdet_by_elimination, logdet_near_inverse
+
+COMPLEMENTARY_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +46,7 @@ class _DirectPrecision(LogDetProblem):
         if C is None or dual is None or not self._fits(dual):
             return super().bracket(values, dual)
         rows, columns = C.tocoo().coords
-        lower, upper = (limit[rows, columns] for limit in self.dual_box)
-        penalty = np.where(C.data > 0, upper, lower) @ C.data
+        penalty = np.where(C.data > 0, self._upper_limit[rows, columns], -self.alpha[rows, columns]) @ C.data
         if not np.isfinite(penalty) or (values["C"][columns, rows] != C.data).any():
             return super().bracket(values, dual)  # which knows how much rounding to forgive
         logdet_C = logdet_by_elimination(C)
@@ -62,14 +63,21 @@ class _DirectPrecision(LogDetProblem):
 class SparsePrecision(_DirectPrecision):
     """The graphical lasso: minimise −logdet C + tr(S C) + <alpha, |C|>."""
 
+    @classmethod
+    def unchecked(cls, S: Array, alpha: Array) -> Self:
+        """For a solver's inner problems: no copies, no validation, and `alpha` already a matrix."""
+        problem = object.__new__(cls)
+        problem.__dict__.update(S=S, alpha=alpha, penalize_diagonal=None)
+        return problem
+
 
 @dataclass(frozen=True, eq=False)
 class LaplacianPrecision(_DirectPrecision):
     """The graphical lasso over generalised Laplacians: no entry of C off the diagonal is positive."""
 
     @cached_property
-    def dual_box(self) -> tuple[Array, Array]:
-        return -self.alpha, np.where(np.eye(self.size, dtype=bool), self.alpha, np.inf)
+    def _upper_limit(self) -> Array:
+        return np.where(np.eye(self.size, dtype=bool), self.alpha, np.inf)
 
     def _broken_constraint(self, values: Values) -> str | None:
         if reason := super()._broken_constraint(values):
@@ -120,11 +128,39 @@ class LatentPrecision(LogDetProblem):
             return "L is not positive semidefinite"
         return None
 
-    def _dual_objective(self, dual: Values) -> float:
+    def _dual_objective(self, values: Values, dual: Values) -> float:
         U = self._boxed(dual["U"])
         if not np.isfinite(U).all():
             return -np.inf
-        return self.size + logdet(self.S + boundedness.into_cone(U, self.alpha, self.beta))
+        U = boundedness.into_cone(self._complementary(U, values), self.alpha, self.beta)
+        return self.size + logdet(self.S + U, overwrite=True)
+
+    def _complementary(self, U: Array, values: Values) -> Array:
+        """Move the entries of U that are inside the box so that U + beta I vanishes on the range of L.
+
+        There an error in U would break the cone, and cost the bound in first order. Conjugate
+        gradients find the shortest such move; if they find none, U stays.
+        """
+        deviation = np.sqrt(np.abs(values["C"].diagonal()))
+        if not deviation.all():
+            return U
+        basis = range_basis(relative_to_diagonal(values["L"], values["C"]), FEASIBILITY_TOLERANCE)
+        if not basis.size:
+            return U
+        basis *= deviation[:, None]
+        free = (np.abs(U) < self.alpha) / np.outer(deviation, deviation) ** 4
+        residual = search = -basis.T @ (U + self.beta * np.eye(self.size)) @ basis
+        moved, first = U, float(np.vdot(residual, residual))
+        left = first
+        for _ in range(COMPLEMENTARY_STEPS):
+            move = free * (basis @ search @ basis.T)
+            image = basis.T @ move @ basis
+            if not (curvature := np.vdot(search, image)) > 1e-6 * left or left < 1e-8 * first:
+                break
+            moved, residual = moved + left / curvature * move, residual - left / curvature * image
+            left, before = float(np.vdot(residual, residual)), left
+            search = residual + left / before * search
+        return self._boxed(moved) if left < first / 100 else U
 
     def _feasible_unit_dual(self) -> Array:
         return boundedness.definite_completion(self.S, self.alpha, self.beta)

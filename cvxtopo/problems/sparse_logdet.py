@@ -1,4 +1,4 @@
-"""Log-determinants that exploit a large sparse C, where dense factorisations would cost more than the solve."""
+"""Log-determinants for a large sparse C, where dense factorisations would cost more than the solve."""
 
 import numpy as np
 from scipy import sparse
@@ -40,7 +40,7 @@ def logdet_by_elimination(C: sparse.csr_array) -> float:
         links = rest[:, pivots]
         links.data /= np.sqrt(diagonal[pivots])[links.indices]
         C = rest[:, ~pivots] - links @ links.T
-    return total + (logdet(C.toarray()) if size else 0)
+    return total + (logdet(C.toarray(), overwrite=True) if size else 0)
 
 
 def logdet_near_inverse(W: Array, C: sparse.csr_array, logdet_C: float) -> float | None:
