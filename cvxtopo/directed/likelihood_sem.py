@@ -5,11 +5,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from cvxtopo.arrays import Array, finite_array, positive, whole_number
+from cvxtopo.arrays import Array, finite_array, non_negative, positive, whole_number
 from cvxtopo.directed.base import DirectedEstimator, Estimate
 from cvxtopo.directed.identifiability import require_identifiable
 from cvxtopo.directed.likelihood.bootstrap import default_block_length, edge_frequencies
-from cvxtopo.directed.likelihood.choice import Choice, choose_model
+from cvxtopo.directed.likelihood.choice import Choice, Confounder, choose_model
 from cvxtopo.directed.likelihood.descent import refit
 from cvxtopo.directed.likelihood.fitting import SparseFit, choose_edges
 from cvxtopo.directed.likelihood.information import edge_variances
@@ -17,6 +17,7 @@ from cvxtopo.directed.likelihood.report import ChosenModel, segment_table, verdi
 from cvxtopo.directed.likelihood.separation import settled_directions
 from cvxtopo.directed.segments import Segments
 from cvxtopo.errors import InputError
+from cvxtopo.samples import square_by_name
 
 Switch = bool | Literal["auto"]
 
@@ -36,6 +37,8 @@ class LikelihoodSEM(DirectedEstimator):
     robust : mend sensor spikes, and set polluted segments aside.
     heavy_tails : fit each input's density. Needs samples.
     confounder : allow a hidden confounder of constant strength, by using only covariance differences.
+        "unweighted" lets the largest differences decide.
+    z_threshold : the |z| that an edge needs, in place of the one learnt; 0 keeps all entries, for ranking.
     n_bootstrap : the number of resamples behind the edge column `frequency`. Needs samples.
     block_length : the length of the resampled blocks; by default it follows the serial correlation.
     n_jobs, random_state : for the bootstrap; nothing else is random.
@@ -62,12 +65,13 @@ class LikelihoodSEM(DirectedEstimator):
         complete: Any = None,
         robust: bool = True,
         heavy_tails: Switch = "auto",
-        confounder: Switch = "auto",
+        confounder: Switch | Literal["unweighted"] = "auto",
+        z_threshold: float | None = None,
         n_bootstrap: int = 0,
         block_length: int | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
-        init: Any = None,
+        init: Any = "auto",
         tol: float = 1e-8,
         max_iter: int = 1000,
     ) -> None:
@@ -77,6 +81,7 @@ class LikelihoodSEM(DirectedEstimator):
         self.robust = robust
         self.heavy_tails = heavy_tails
         self.confounder = confounder
+        self.z_threshold = z_threshold
         self.n_bootstrap = n_bootstrap
         self.block_length = block_length
         self.n_jobs = n_jobs
@@ -88,12 +93,13 @@ class LikelihoodSEM(DirectedEstimator):
     def _estimate(self, segments: Segments, known: Array) -> Estimate:
         tol, max_iter = positive("tol", self.tol), whole_number("max_iter", self.max_iter)
         units = self.scale_[:, None] / self.scale_
-        init = self._read_init(units)
+        init = self._read_init(units, segments.names)
+        threshold = None if self.z_threshold is None else non_negative("z_threshold", self.z_threshold) ** 2
         choice = self._choose_model(segments)
         shapes = choice.model.shapes
         if shapes is None or not shapes.separated.any():
             require_identifiable(choice.model.segments, known)
-        fit = choose_edges(choice.model, known, init=init)
+        fit = choose_edges(choice.model, known, init=init, threshold=threshold)
 
         model, start = fit.model, fit.selection.point
         evidence = model.evidence(known)
@@ -125,9 +131,9 @@ class LikelihoodSEM(DirectedEstimator):
         )
 
     def _choose_model(self, segments: Segments) -> Choice:
-        heavy_tails, confounder = (
-            _switch("heavy_tails", self.heavy_tails),
-            _switch("confounder", self.confounder),
+        heavy_tails = _switch("heavy_tails", self.heavy_tails)
+        confounder: Confounder = (
+            "unweighted" if self.confounder == "unweighted" else _switch("confounder", self.confounder)
         )
         robust = _switch("robust", self.robust) is not False
         if heavy_tails and confounder:
@@ -143,10 +149,10 @@ class LikelihoodSEM(DirectedEstimator):
             confounder = False
         return choose_model(segments, robust=robust, heavy_tails=heavy_tails, confounder=confounder)
 
-    def _read_init(self, units: Array) -> Array | None:
-        if self.init is None:
+    def _read_init(self, units: Array, names: tuple[str, ...]) -> Array | None:
+        if self.init is None or (isinstance(self.init, str) and self.init == "auto"):
             return None
-        init = finite_array("init", self.init, 2)
+        init = finite_array("init", square_by_name("init", self.init, names), 2)
         if init.shape != units.shape:
             raise InputError(f"init must be {len(units)}×{len(units)}, like A, not of shape {init.shape}")
         return init / units

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy.special import chdtri
 
 from cvxtopo.arrays import Array, Indices, Mask
 from cvxtopo.directed.likelihood.diagnostics import FALSE_ALARM_RATE, polluted, serial_inflation, suspects
+from cvxtopo.directed.likelihood.differences import Regressions, UnweightedRegressions
 from cvxtopo.directed.likelihood.gaussian import GaussianPoint
 from cvxtopo.directed.likelihood.model import Model, with_samples
 from cvxtopo.directed.likelihood.separation import separated_pairs
@@ -19,6 +22,8 @@ from cvxtopo.errors import InputError, NotIdentifiableError
 # Two covariances can always be diagonalised, so a third can disagree, and a fourth says which is wrong.
 _LEAST_SEGMENTS_TO_OUTVOTE = 4
 _LEAST_SEGMENTS_FOR_DIFFERENCES = 3
+# If more than this share of the outliers were inputs after all, they are put back.
+_SOME_LARGE_INPUTS = 0.1
 _POLLUTION_PASSES = 3
 _SHAPE_PASSES = 5
 # Densities are refitted while unmixing makes the inputs this much sharper.
@@ -29,6 +34,9 @@ _LEAST_LENGTH = 2.0
 _UNEXPLAINED_SHARE = 1 / 3
 # A column with less than this share of its pooled variance in a segment stands still there.
 _CONSTANT_VARIANCE = 1e-20
+
+
+Confounder = bool | Literal["unweighted"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,35 +52,33 @@ class Choice:
 
 
 def choose_model(
-    given: Segments, *, robust: bool, heavy_tails: bool | None, confounder: bool | None
+    given: Segments, *, robust: bool, heavy_tails: bool | None, confounder: Confounder
 ) -> Choice:
     """An option that is None is decided by the data."""
     eligible = _varying(given, robust)
-    segments, spikes, serial = given, np.zeros(len(eligible), dtype=np.intp), 1.0
-    if robust and given.samples is not None:
-        serial = _mean_serial_inflation(given)
-        samples, spikes = mend_spikes(given.samples, given.pooled, serial)
-        segments = with_samples(given, samples)
-    options = {"robust": robust, "heavy_tails": heavy_tails, "confounder": confounder}
-    choice = _choose(segments, eligible, spikes, **options)
-    if given.samples is not None and spikes.any():  # now large inputs can be told from spikes
+    choose = partial(
+        _choose, eligible=eligible, robust=robust, heavy_tails=heavy_tails, confounder=confounder
+    )
+    if not robust or given.samples is None:
+        return choose(given, np.zeros(len(eligible), dtype=np.intp))
+    blind = mend_spikes(given.samples, given.pooled, _mean_serial_inflation(given))
+    choice = choose(with_samples(given, blind.samples), blind.spikes)
+    if blind.spikes.any():  # now that there is a model, large inputs can be told from spikes
         mixing = choice.model.dense.mixing
-        samples, fewer = mend_spikes(
-            given.samples, segments.pooled, choice.serial_inflation, mixing, int(spikes.sum())
-        )
-        if fewer.sum() < 0.9 * spikes.sum():
-            choice = _choose(with_samples(given, samples), eligible, fewer, **options)
+        informed = mend_spikes(given.samples, choice.segments.pooled, choice.serial_inflation, mixing)
+        if informed.large_inputs > _SOME_LARGE_INPUTS * blind.spikes.sum():
+            choice = choose(with_samples(given, informed.samples), informed.spikes)
     return choice
 
 
 def _choose(
     segments: Segments,
-    eligible: Mask,
     spikes: Indices,
     *,
+    eligible: Mask,
     robust: bool,
     heavy_tails: bool | None,
-    confounder: bool | None,
+    confounder: Confounder,
 ) -> Choice:
     serial = _mean_serial_inflation(segments)
     if serial > 1:
@@ -82,7 +88,7 @@ def _choose(
         confounder is None and model.dispersion > 1 and used.sum() >= _LEAST_SEGMENTS_TO_OUTVOTE
     ):
         rival, rival_used = _without_polluted(
-            lambda kept: _confounded(kept, model), segments, eligible, robust
+            lambda kept: _confounded(kept, model, confounder), segments, eligible, robust
         )
         if confounder or _explains_misfit(rival, model):
             model, used = rival, rival_used
@@ -130,14 +136,15 @@ def _shaped(model: Model, samples: Sequence[Array], serial: float, *, insist: bo
     return replace(model, shapes=shapes)
 
 
-def _confounded(segments: Segments, unconfounded: Model) -> Model:
+def _confounded(segments: Segments, unconfounded: Model, confounder: Confounder) -> Model:
     if len(segments.lengths) < _LEAST_SEGMENTS_FOR_DIFFERENCES:
         raise NotIdentifiableError(
             f"directions cannot be identified under a hidden confounder from {len(segments.lengths)} "
             f"segment(s): differences of covariances need at least {_LEAST_SEGMENTS_FOR_DIFFERENCES}"
         )
     start = unconfounded if segments is unconfounded.segments else Model.gaussian(segments)
-    return replace(start, confounded=True).unmixed()
+    differences = UnweightedRegressions if confounder == "unweighted" else Regressions
+    return replace(start, differences=differences).unmixed()
 
 
 def _explains_misfit(confounded: Model, plain: Model) -> bool:

@@ -60,12 +60,7 @@ def unmix(criterion: Callable[[Array], P], start: P, *, tol: float, max_iter: in
     size = len(start.H)
 
     def precondition(point: P, vector: Array, _: int) -> Array:
-        E = vector.reshape(size, size)
-        coupling = point.coupling * (1 - LEAST_SEPARATION)
-        determinant = point.own * point.own.T - coupling**2 + EPS
-        solved = (point.own.T * E - coupling * E.T) / determinant
-        np.fill_diagonal(solved, 0)
-        return solved.ravel()
+        return solve_pairs(point.own, point.coupling, vector.reshape(size, size)).ravel()
 
     def move(point: P, step: Array) -> Array:
         return point.H + step.reshape(size, size) @ point.H
@@ -73,6 +68,15 @@ def unmix(criterion: Callable[[Array], P], start: P, *, tol: float, max_iter: in
     return _descend(
         criterion, start, lambda p: (p.gradient @ p.H.T).ravel(), precondition, move, tol, max_iter
     )
+
+
+def solve_pairs(own: Array, coupling: Array, relative_gradient: Array) -> Array:
+    """Divide a gradient in relative coordinates by the 2×2 blocks of the curvature."""
+    coupling = coupling * (1 - LEAST_SEPARATION)
+    determinant = np.maximum(own * own.T - coupling**2, 0) + EPS
+    solved = (own.T * relative_gradient - coupling * relative_gradient.T) / determinant
+    np.fill_diagonal(solved, 0)
+    return solved
 
 
 def _descend(

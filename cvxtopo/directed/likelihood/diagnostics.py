@@ -40,8 +40,8 @@ def serial_inflation(samples: Sequence[Array], H: Array) -> Array:
     return np.maximum(inflation, 1)
 
 
-def pair_tests(segments: Segments, H: Array, constant: Array | float = 0.0) -> Array:
-    """Per segment and pair of inputs, a chi-square for their covariance being `constant`."""
+def pair_tests(segments: Segments, H: Array, constant: Array | None) -> Array:
+    """Per segment and pair of inputs, a chi-square for their covariance being `constant`, or zero."""
     first, second = np.triu_indices(len(H), 1)
     tests = np.empty((len(segments.lengths), len(first)))
     for m, (R, count) in enumerate(zip(segments.covariances, segments.counts, strict=True)):
@@ -50,8 +50,11 @@ def pair_tests(segments: Segments, H: Array, constant: Array | float = 0.0) -> A
         correlations = covariance / np.outer(deviations, deviations)
         if segments.samples is not None:
             correlations = _clipped(correlations, segments.samples[m], H.T / deviations)
-        residuals = correlations - constant / np.outer(deviations, deviations)
-        tests[m] = (count - 1) * residuals[first, second] ** 2
+        if constant is None:
+            tests[m] = (count - 1) * correlations[first, second] ** 2
+        else:
+            expected = constant[first, second] / (deviations[first] * deviations[second])
+            tests[m] = (count - 1) * (correlations[first, second] - expected) ** 2 / (1 + expected**2)
     return tests
 
 

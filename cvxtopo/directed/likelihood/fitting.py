@@ -33,7 +33,7 @@ def choose_edges(
     if init is None and model.segments.proportional and model.shapes is None:
         init = np.full(known.shape, _PRESENT)  # only the anchors identify the graph
     origins = (
-        starts(model, known)
+        starts(model, known, threshold)
         if init is None
         else [np.eye(len(known)) - np.where(np.isnan(known), init, known)]
     )

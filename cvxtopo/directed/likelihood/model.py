@@ -13,9 +13,9 @@ from cvxtopo.directed.diagonalization import Diagonalizer
 from cvxtopo.directed.likelihood.criterion import Point
 from cvxtopo.directed.likelihood.descent import unmix
 from cvxtopo.directed.likelihood.diagnostics import overdispersion, pair_tests
-from cvxtopo.directed.likelihood.differences import DifferencesPoint
+from cvxtopo.directed.likelihood.differences import DistancePoint, Regressions, diagonalize_differences
+from cvxtopo.directed.likelihood.evidence import Evidence
 from cvxtopo.directed.likelihood.gaussian import Covariances, GaussianPoint
-from cvxtopo.directed.likelihood.search import Evidence
 from cvxtopo.directed.likelihood.shaped import ShapedPoint, Shapes
 from cvxtopo.directed.segments import Segments
 
@@ -40,7 +40,8 @@ class Model:
     serial: Array
     """For each pair of inputs, its serial inflation over the mean one, which the lengths allow for."""
     shapes: Shapes | None = None
-    confounded: bool = False
+    differences: type[Regressions] | None = None
+    """How differences of covariances are weighted, if the model has a confounder."""
     fixed_dispersion: float | None = None
     """For copies and resamples, which keep that of the original data."""
 
@@ -53,9 +54,13 @@ class Model:
             G = segments.diagonalizer.G
         return cls(segments, usable_covariances(segments), G, np.ones_like(G))
 
+    @property
+    def confounded(self) -> bool:
+        return self.differences is not None
+
     def criterion(self, H: Array) -> Point:
         if self.confounded:
-            return DifferencesPoint(self.data, H)
+            return DistancePoint(self._regressions, H)
         if self.shapes is not None and self.segments.samples is not None:
             return ShapedPoint(self.data, self.segments.samples, self.shapes, H)
         return GaussianPoint(self.data, H)
@@ -63,7 +68,13 @@ class Model:
     def unmixed(self) -> "Model":
         """The model with G moved to a minimum of its criterion."""
         tol = np.sqrt(_DENSE_SLACK * len(self.G) / self.segments.counts.sum())
+        if self.differences is not None:
+            return replace(self, G=diagonalize_differences(self.differences, self.data, self.G, tol))
         return replace(self, G=unmix(self.criterion, self.dense, tol=tol, max_iter=_DENSE_STEPS).point.H)
+
+    @cached_property
+    def _regressions(self) -> Regressions:
+        return (self.differences or Regressions)(self.data, self.G)
 
     @cached_property
     def dense(self) -> Point:
@@ -71,7 +82,7 @@ class Model:
 
     def residual_tests(self, segments: Segments, H: Array) -> Array:
         """Per segment and pair, a chi-square for what the model leaves of the inputs' covariance."""
-        constant = DifferencesPoint(self.data, H).constant if self.confounded else 0.0
+        constant = Regressions(self.data, H).constant if self.confounded else None
         return pair_tests(segments, H, constant)
 
     @cached_property
@@ -113,7 +124,7 @@ class Model:
 
     def aligned_with(self, H: Array) -> "Model":
         """The same model with the rows of G in the order of those of H."""
-        if self.shapes is None and (self.serial == 1).all():
+        if self.shapes is None and not self.confounded and (self.serial == 1).all():
             return self
         order = self.rows_of(H)
         shapes = None if self.shapes is None else self.shapes.reordered(order)

@@ -72,5 +72,5 @@ def verdict(table: pd.DataFrame) -> str:
         return "The model describes every segment."
     return (
         f"The model does not describe {len(misfits)} of {len(table)} segment(s), worst first: "
-        f"{listed(map(str, misfits.index))} (misfit up to {misfits['misfit'].iloc[0]:.3g}, where 1 is expected)."
+        f"{listed(map(str, misfits.index))} (misfit up to {misfits.misfit.max():.3g}; 1 is expected)."
     )

@@ -6,102 +6,133 @@ are mended, not rows dropped, because with hundreds of columns most rows hold a 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
-from cvxtopo.arrays import Array, Indices
+from cvxtopo.arrays import Array, Indices, Mask
 
 # The chance that clean Gaussian data lose any cell.
 FALSE_SPIKE_RATE = 1e-3
-# Each pass finds spikes that inflated the covariance of the pass before.
-_MOST_PASSES = 8
 # Where spikes abound, the small ones are caught too, at the price of this share of false alarms.
 _FALSE_SHARE = 0.02
-_MOST_SPIKES_IN_A_ROW = 30
+# Each pass finds spikes that inflated the covariance of the pass before.
+_MOST_PASSES = 8
+# A row that a quarter of the directions, within these bounds, cannot explain is wild throughout.
+_FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 2, 40
 # The upper quartile of |z| stands up to many spikes, and, unlike the median, to half the cells being tied.
 _QUANTILE, _NORMAL_QUANTILE, _QUANTILE_EFFICIENCY = 0.75, 1.1503, 0.6
 _MOST_ROWS_FOR_A_SCALE = 2000
 # One direction is clearly the better explanation if it leaves this much less chi-square.
 _DECISIVE = 10.0
+# Keeps the pursuit solvable when a node has no out-links, so that its two directions coincide.
+_RIDGE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Mended:
+    samples: Sequence[Array]
+    """Centred again; a segment that needed no mending is the same object as before."""
+    spikes: Indices
+    """Per segment, the cells that were replaced, plus the rows that were dropped."""
+    large_inputs: int = 0
 
 
 def mend_spikes(
-    samples: Sequence[Array],
-    pooled: Array,
-    serial_inflation: float = 1.0,
-    mixing: Array | None = None,
-    expected: int = 0,
-) -> tuple[list[Array], Indices]:
-    """The samples, mended and centred again, and the number of cells mended in each segment.
-
-    Without `mixing`, every outlier counts as a spike; with it, `pooled` must already be free of them.
-    """
-    size = len(pooled)
+    samples: Sequence[Array], pooled: Array, serial_inflation: float, mixing: Array | None = None
+) -> Mended:
+    """Without `mixing`, the inverse of H, every outlier counts as a spike."""
+    size, n_rows = len(pooled), sum(map(len, samples))
     directions = np.eye(size) if mixing is None else np.c_[np.eye(size), mixing]
-    n_cells = size * sum(map(len, samples))
-    mended, counts = list(samples), np.zeros(len(samples), dtype=np.intp)
-    for _ in range(_MOST_PASSES if mixing is None else 1):
-        probes = np.linalg.solve(pooled, directions)
-        lengths = np.sqrt(np.sum(probes * directions, axis=0))
-        probes, steps = probes / lengths, (directions / lengths).T
-        rate = (FALSE_SPIKE_RATE + _FALSE_SHARE * max(counts.sum(), expected)) / n_cells
-        found = [_outlying(block, probes, rate, serial_inflation) for block in samples]
-        rows, scores, limits = zip(*found, strict=True)
-        sizes = _pursue(np.concatenate(scores), np.concatenate(limits), steps @ probes, size)
-        pieces = np.split(sizes / lengths[:size], np.cumsum([len(inside) for inside in rows])[:-1])
-        before, counts = counts.sum(), np.array([np.count_nonzero(piece) for piece in pieces])
-        mended = [_without(*parts) for parts in zip(samples, rows, pieces, strict=True)]
-        if abs(counts.sum() - before) <= before // 20:
+    mended = Mended(samples, np.zeros(len(samples), dtype=np.intp))
+    for _ in range(_MOST_PASSES):
+        found = mended.spikes.sum()
+        # Under heavy tails small outliers are ordinary inputs, so the limit stays high.
+        rate = (FALSE_SPIKE_RATE + _FALSE_SHARE * max(found - 4 * mended.large_inputs, 0)) / (size * n_rows)
+        mended = _mend_once(samples, pooled, directions, rate, serial_inflation)
+        if abs(mended.spikes.sum() - found) <= found // 20:
             break
-        pooled = sum(block.T @ block for block in mended) / (n_cells / size)
-    return mended, counts
+        pooled = sum(block.T @ block for block in mended.samples) / n_rows + _RIDGE * pooled
+    return mended
 
 
-def _outlying(
-    block: Array, probes: Array, rate: float, serial_inflation: float
-) -> tuple[Indices, Array, Array]:
-    """The rows with a score past its limit, their scores, and the limits."""
+def _mend_once(
+    samples: Sequence[Array], pooled: Array, directions: Array, rate: float, serial: float
+) -> Mended:
+    size = len(pooled)
+    probes = np.linalg.solve(pooled, directions)
+    lengths = np.sqrt(np.sum(probes * directions, axis=0))
+    probes = probes / lengths
+    rows, scores, scales, cuts = zip(
+        *(_outlying(block, probes, rate, serial) for block in samples), strict=True
+    )
+    counts = [len(inside) for inside in rows]
+    overlap = (directions / lengths).T @ probes
+    amounts, wild = _pursue(
+        np.concatenate(scores), np.repeat(scales, counts, 0), np.repeat(cuts, counts), overlap, size
+    )
+    ends = np.cumsum(counts)[:-1]
+    parts = list(zip(np.split(amounts[:, :size] / lengths[:size], ends), np.split(wild, ends), strict=True))
+    return Mended(
+        [_without(block, inside, *part) for block, inside, part in zip(samples, rows, parts, strict=True)],
+        np.array([np.count_nonzero(spikes) + dropped.sum() for spikes, dropped in parts]),
+        int(np.count_nonzero(amounts[:, size:])),
+    )
+
+
+def _outlying(block: Array, probes: Array, rate: float, serial: float) -> tuple[Indices, Array, Array, float]:
+    """The rows with an outlying score, their scores, the scores' deviations, and the cut in deviations."""
     scores = block @ probes
-    some = scores[:: -(-len(block) // _MOST_ROWS_FOR_A_SCALE)].T.copy()
+    some = np.sort(scores[:: -(-len(block) // _MOST_ROWS_FOR_A_SCALE)].T.copy(), axis=1)
+    count = some.shape[1]
     # Spikes have shifted the mean, by more than the deviation if they are large enough.
-    some.sort(axis=1)
-    centre = (some[:, some.shape[1] // 2] + some[:, (some.shape[1] - 1) // 2]) / 2
+    centre = (some[:, count // 2] + some[:, (count - 1) // 2]) / 2
     scores -= centre
-    distances = np.sort(np.abs(some - centre[:, None]), axis=1)
-    scale = distances[:, int(_QUANTILE * some.shape[1])] / _NORMAL_QUANTILE
-    freedom = max(_QUANTILE_EFFICIENCY * some.shape[1] / serial_inflation, 1)
-    limits = np.where(scale > 0, scale, np.inf) * -stdtrit(freedom, rate / 2)
-    rows = np.flatnonzero((np.abs(scores) > limits).any(axis=1))
-    return rows, scores[rows], np.broadcast_to(limits, (len(rows), len(limits)))
+    scale = np.sort(np.abs(some - centre[:, None]), axis=1)[:, int(_QUANTILE * count)] / _NORMAL_QUANTILE
+    scale[scale == 0] = np.inf
+    cut = -stdtrit(max(_QUANTILE_EFFICIENCY * count / serial, 1), rate / 2)
+    rows = np.flatnonzero((np.abs(scores) > cut * scale).any(axis=1))
+    return rows, scores[rows], scale, cut
 
 
-def _pursue(scores: Array, limits: Array, overlap: Array, size: int) -> Array:
-    """Explain each row of scores by a few directions, and return the sizes of the first `size`, the cells."""
+def _pursue(scores: Array, scales: Array, cuts: Array, overlap: Array, size: int) -> tuple[Array, Mask]:
+    """How much of each direction, the `size` cells first, explains each row; and the rows that none do."""
     handicap = np.zeros(len(overlap))
     if len(overlap) > size:  # doubtful cases go to the kind that wins the clear ones
         lead = np.max(scores[:, :size] ** 2, axis=1) - np.max(scores[:, size:] ** 2, axis=1)
         handicap[:size] = 2 * np.log((np.sum(lead < -_DECISIVE) + 1) / (np.sum(lead > _DECISIVE) + 1))
-    sizes = np.zeros((len(scores), size))
-    active, chosen, remaining = np.arange(len(scores)), np.zeros((len(scores), 0), dtype=np.intp), scores
-    for _ in range(min(_MOST_SPIKES_IN_A_ROW, size)):
-        outlying = np.abs(remaining) > limits[active]
-        going = outlying.any(axis=1)
-        if not going.any():
-            break
-        best = np.argmax(np.where(outlying, remaining**2 - handicap, -np.inf), axis=1)
-        active, chosen = active[going], np.c_[chosen, best][going]
-        gram = overlap[chosen[:, :, None], chosen[:, None, :]] + 1e-10 * np.eye(chosen.shape[1])
-        amounts = np.linalg.solve(gram, scores[active[:, None], chosen, None])[:, :, 0]
-        explained = np.zeros((len(active), len(overlap)))
-        np.put_along_axis(explained, chosen, amounts, axis=1)
-        sizes[active], remaining = explained[:, :size], scores[active] - explained @ overlap
-    return sizes
+    limits = scales * cuts[:, None]
+    amounts, remaining = np.zeros_like(scores), scores.copy()
+    active, chosen = np.arange(len(scores)), np.zeros((len(scores), 0), dtype=np.intp)
+    for _ in range(np.clip(size // 4, _FEWEST_DIRECTIONS, _MOST_DIRECTIONS)):
+        left = remaining[active]
+        outlying = np.abs(left) > limits[active]
+        merit = np.where(outlying, left**2 - handicap, -np.inf)
+        # An input within its own limit may still be the better explanation of an outlying cell.
+        merit[:, size:] = np.where(amounts[active, size:] == 0, left[:, size:] ** 2, -np.inf)
+        chosen = np.c_[chosen, np.argmax(merit, axis=1)]
+        gram = overlap[chosen[:, :, None], chosen[:, None, :]] + _RIDGE * np.eye(chosen.shape[1])
+        amounts[active[:, None], chosen] = np.linalg.solve(gram, scores[active[:, None], chosen, None])[
+            :, :, 0
+        ]
+        remaining[active] = scores[active] - amounts[active] @ overlap
+        going = (np.abs(remaining[active]) > limits[active]).any(axis=1)
+        active, chosen = active[going], chosen[going]
+    # In a moment when everything is large, a large cell is no spike.
+    spread = np.sum((remaining / scales)[:, :size] ** 2, axis=1) / np.maximum(
+        size - np.sum(amounts != 0, axis=1), 1
+    )
+    amounts[np.abs(amounts) <= limits * np.sqrt(np.maximum(spread - 3 * np.sqrt(2 / size), 0))[:, None]] = 0
+    amounts[active] = 0
+    return amounts, np.isin(np.arange(len(scores)), active)
 
 
-def _without(block: Array, rows: Indices, spikes: Array) -> Array:
-    if not spikes.any():
+def _without(block: Array, rows: Indices, spikes: Array, wild: Mask) -> Array:
+    if not spikes.any() and not wild.any():
         return block
     mended = block.copy()
     mended[rows] -= spikes
+    if 2 * wild.sum() < len(block):
+        mended = np.delete(mended, rows[wild], axis=0)
     return mended - mended.mean(axis=0)

@@ -14,7 +14,7 @@ from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.ordering import row_order, unit_diagonal
 
 # The search drops edges more reliably than it adds them, so a start admits this many false ones a node.
-_FALSE_EDGES_PER_NODE = 2
+_FALSE_EDGES_PER_NODE = 1
 # For the same reason no two inputs count as mixed by more than this variance, times the samples.
 _LARGEST_MIXING = 30.0
 # Inputs that may be mixed by more than this angle need sparsity to be pulled apart.
@@ -23,11 +23,12 @@ _SPARSE_CHI_SQUARE = 3.0
 _SPARSENING_STEPS = 200
 
 
-def starts(model: Model, known: Array) -> Iterator[Array]:
+def starts(model: Model, known: Array, threshold: float | None) -> Iterator[Array]:
     """One H from the significant entries of the dense fit; where that fit is vague, a second one."""
     dense, n = model.diagonalizer, model.n_samples
     level = chdtri(1, min(_FALSE_EDGES_PER_NODE / len(known), 0.05))
-    significant = dense.G**2 > level * (np.minimum(dense.mixing, _LARGEST_MIXING / n) @ dense.G**2)
+    level = level if threshold is None else min(level, threshold)
+    significant = level * (np.minimum(dense.mixing, _LARGEST_MIXING / n) @ dense.G**2) < dense.G**2
     yield _ordered(model, dense.G, significant, known)
     if np.max(dense.mixing * dense.mixing.T) > _LARGEST_TRUSTED_ANGLE**4:
         pooled = model.segments.pooled
