@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxtopo.arrays import Array
 from cvxtopo.errors import SizeLimitError
 from cvxtopo.exact import logdet_models, logdet_polish
 from cvxtopo.exact.conic import run
@@ -26,31 +27,36 @@ MODELS: dict[type, Callable[[Any], Model]] = {
 # Observed plus latent nodes. Newton steps, Clarabel's and the polish's, take memory of the fourth
 # power of this and time of the sixth.
 LARGEST_ORDER = {"scs": 128, "clarabel": 64}
-ACCURACY = 1e-9
-# The entries are off by about the barrier over their slack, even when the gap is already certified.
-FINAL_BARRIER = 1e-12
+# The polish gains digits far more cheaply than SCS, once the support is nearly found.
+ACCURACY = {"scs": 1e-3, "clarabel": 1e-9}
+# In normalised units SCS needs no tuning of its scale, and its own tuning starts ten times too low.
+OPTIONS: dict[str, dict[str, Any]] = {"scs": {"scale": 1.0, "adaptive_scale": False}, "clarabel": {}}
 # Where SCS has not converged by then, it needs tens of thousands more, and Newton steps are quicker.
 ITERATIONS = {"scs": 500, "clarabel": 100}
+# A cone constraint rules out the cheap polish, so SCS goes all the way itself.
+FULL_ACCURACY = 1e-9
+# The entries are off by about the barrier over their slack, even when the gap is already certified.
+FINAL_BARRIER = 1e-12
 
 
 def solve(
     problem: LogDetProblem, *, tol: float, start: Candidate | None, max_iter: int | None, conic: str | None
 ) -> Candidate:
-    """Solve by SCS unless `conic` names Clarabel. An answer cut short by `max_iter` is not refined."""
+    """Solve by SCS unless `conic` names Clarabel. An answer cut short by `max_iter` is not polished."""
     conic = conic or "scs"
     _require_small(problem, conic)
     with blas_threads_for(problem.size):
-        problem.require_bounded()
-        unit, factors = problem.in_units(_node_scale(problem))
+        unit, factors = problem.in_units(_expected_deviations(problem))
         model = MODELS[type(problem)](unit)
+        accuracy = FULL_ACCURACY if isinstance(problem, LatentPrecision) else ACCURACY[conic]
         limit = min(max_iter or ITERATIONS[conic], ITERATIONS[conic])
-        outcome = run(model, conic, accuracy=ACCURACY, max_iter=limit)
+        outcome = run(model, conic, accuracy=accuracy, max_iter=limit, **OPTIONS[conic])
         n_iter = outcome.solver_stats.num_iters if outcome.solver_stats else 0
         answer = _read_answer(unit, model)
         # Clarabel's entries can be off by 1e-4 at a tiny gap, so only SCS's answer is ever final.
-        final = conic == "scs" and outcome.status == cp.OPTIMAL and _gap(unit, answer) <= tol / 2
-        if not final and n_iter != max_iter:
-            answer = _refined(unit, answer, tol)
+        final = conic == "scs" and accuracy == FULL_ACCURACY and outcome.status == cp.OPTIMAL
+        if n_iter != max_iter and not (final and _gap(unit, answer) <= tol / 2):
+            answer = _polished(unit, answer, tol)
     if answer is None:
         empty = {name: np.zeros(shape) for name, shape in unit.shapes.items()}
         answer = Candidate(empty | {"C": np.eye(unit.size)})
@@ -67,7 +73,8 @@ def _require_small(problem: LogDetProblem, conic: str) -> None:
         )
 
 
-def _node_scale(problem: LogDetProblem) -> Any:
+def _expected_deviations(problem: LogDetProblem) -> Array:
+    """A guess at the root of C's diagonal, from a feasible dual point. Refuses an unbounded problem."""
     return np.sqrt(np.linalg.inv(problem.S + problem.feasible_dual()).diagonal())
 
 
@@ -85,13 +92,16 @@ def _read_answer(problem: LogDetProblem, model: Model) -> Candidate | None:
 def _gap(problem: LogDetProblem, answer: Candidate | None) -> float:
     if answer is None:
         return np.inf
-    return problem.gap(problem.objective(answer.values), problem.lower_bound(answer.values, answer.dual))
+    return problem.gap(*problem.bracket(answer.values, answer.dual))
 
 
-def _refined(problem: LogDetProblem, answer: Candidate | None, tol: float) -> Candidate | None:
+def _polished(problem: LogDetProblem, answer: Candidate | None, tol: float) -> Candidate | None:
     """The last answer that is certified, or else the best."""
     if isinstance(problem, LatentPrecision) and not (problem.alpha.diagonal() + problem.beta).all():
         return logdet_polish.without_trace_cost(problem) or answer
+    settled = None if answer is None else logdet_polish.settle(problem, answer)
+    if _gap(problem, settled) <= tol / 2:
+        return settled
     best = _gap(problem, answer)
     for refined, barrier in logdet_polish.refine(problem, answer, best):
         if (gap := _gap(problem, refined)) <= max(best, tol / 2):

@@ -49,6 +49,8 @@ class Dual:
         self.n_entries = len(self.i)
         self.beta = self.step.beta.T if self.step and self.step.beta.any() else np.empty((0, problem.size))
         self.n_constraints = self.n_entries + len(self.capped) + len(self.beta) + self.trace_cost.size
+        # x times this is on the scale of U and V.
+        self.metric = np.concatenate([np.sqrt(self.count), np.repeat(self.beta.mean(axis=1), problem.size)])
 
     def point(self, dual: Values) -> Array:
         """The x of a dual point, with V shortened to fit the balls."""
@@ -107,7 +109,7 @@ class Dual:
         cone = np.vdot(self.cone(x), multipliers.L) if self.has_cone else 0
         return float(self.slacks(x) @ multipliers.scalars + cone) / self.n_constraints
 
-    def variables(self, x: Array, multipliers: Multipliers) -> tuple[dict[str, Array], dict[str, Array]]:
+    def variables(self, x: Array, L: Array | None = None) -> tuple[dict[str, Array], dict[str, Array]]:
         """The primal values that minimise the Lagrangian at x, and the dual point."""
         U = self._U(x)
         K = symmetric_part(np.linalg.inv(self.problem.S + U))
@@ -116,7 +118,19 @@ class Dual:
             B = -np.linalg.solve(M, Y)
             W = B @ self.step.theta2
             return {"C": K + symmetric_part(W @ B.T), "B": B, "W": W}, {"U": U, "V": self._V(x)}
-        return {"C": K + multipliers.L, "L": multipliers.L} if self.has_cone else {"C": K}, {"U": U}
+        return {"C": K + L, "L": L} if self.has_cone and L is not None else {"C": K}, {"U": U}
+
+    def projected_gradient(self, scaled: Array) -> Array:
+        """How far a projected gradient step moves x = scaled / metric; zero at the optimum if there is no cone."""
+        x = scaled / self.metric
+        values, _ = self.variables(x)
+        ascent = self.beta * values["W"].T if len(self.beta) else self.beta
+        moved = x + np.concatenate([self._entries(values["C"]), ascent.ravel()]) / (2 * self.metric**2)
+        u, z = self._parts(moved)
+        np.maximum(u, self.lower, out=u)
+        u[self.capped] = np.minimum(u[self.capped], self.upper)
+        z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1)
+        return scaled - moved * self.metric
 
     def multipliers(self, x: Array, mu: float, values: Values | None) -> Multipliers:
         """Those of the central path, plus those that primal `values` imply."""
@@ -131,7 +145,7 @@ class Dual:
 
     def newton_system(self, x: Array, multipliers: Multipliers, mu: float) -> tuple[Array, Array]:
         """The barrier's gradient, and its Hessian with the multipliers in place of mu / slack."""
-        values, _ = self.variables(x, multipliers)
+        values, _ = self.variables(x, multipliers.L)
         K, n = self.problem.precision(values), self.n_entries
         hessian, gradient = np.zeros((x.size, x.size)), np.zeros(x.size)
         self._add_product(hessian, K / 2, K)

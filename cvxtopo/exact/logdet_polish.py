@@ -1,15 +1,16 @@
 """Polish a conic solver's answer to a log-det problem.
 
-Conic solvers give no exact zeros, and stall on ill-conditioned data. `snap` sets to zero what the dual
-point says is zero. `refine` takes Newton steps from the solver's answer along the central path of the
-dual problem, where the constraints are only a box, balls and one cone. Newton steps do not mind
-conditioning, and need no guess at the support. Problems arrive normalised.
+Conic solvers give no exact zeros, gain their last digits slowly, and stall on ill-conditioned data.
+`snap` sets to zero what the dual point says is zero. `settle` solves the optimality conditions from a
+nearby point, cheaply. `refine` takes Newton steps along the central path of the dual problem, which
+cost more but do not mind conditioning. Problems arrive normalised.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigvalsh
+from scipy.optimize import root
 
 from cvxtopo.arrays import Array
 from cvxtopo.exact.logdet_dual import Dual, Multipliers
@@ -19,6 +20,11 @@ from cvxtopo.problems.dilat import DiLatStep, column_norms
 from cvxtopo.problems.logdet import LogDetProblem, symmetric_part
 from cvxtopo.problems.precision import LatentPrecision
 
+# The root mean square, over nodes, of a residual that is the error of C, whose diagonal is near 1.
+SETTLED = 1e-11
+MAX_SETTLING_STEPS = 1000
+# Where a constraint is tight with nothing pushing on it, the entry is zero but for that residual.
+TIE = 10 * SETTLED
 MAX_NEWTON_STEPS = 200
 FIRST_BARRIER = 0.1
 # Below this mean of slack × multiplier the slacks are rounding.
@@ -33,7 +39,7 @@ def snap(problem: LogDetProblem, values: Values, dual: Values) -> Candidate:
     pairs = np.sqrt(np.abs(np.outer(C.diagonal(), C.diagonal())))
     U = np.clip(symmetric_part(dual["U"]), lower, upper)
     pushed = U + C / pairs**2
-    C = np.where(((pushed >= upper) & (C > 0)) | ((pushed <= lower) & (C < 0)), C, 0)
+    C = np.where(((pushed >= upper) & (C > TIE * pairs)) | ((pushed <= lower) & (C < -TIE * pairs)), C, 0)
     primal, dual = {"C": C}, {**dual, "U": np.clip(pushed, lower, upper)}
     if isinstance(problem, LatentPrecision):
         dual["U"] = U  # on the faces of the box it would leave the cone
@@ -43,9 +49,25 @@ def snap(problem: LogDetProblem, values: Values, dual: Values) -> Candidate:
         W = values["W"]
         if problem.beta.any():
             slack = 1 - column_norms(dual["V"] / problem.beta)
-            W = W * (column_norms(W / np.sqrt(pairs.diagonal())[:, None]) > slack)
+            W = W * (column_norms(W / np.sqrt(pairs.diagonal())[:, None]) > np.maximum(slack, TIE))
         primal |= {"B": problem.B_of(W), "W": W}
     return Candidate(primal, dual)
+
+
+def settle(problem: LogDetProblem, rough: Candidate) -> Candidate | None:
+    """Solve "a projected gradient step on the dual goes nowhere". None if that fails or has no projection."""
+    dual = Dual(problem)
+    if dual.has_cone or rough.dual is None:
+        return None
+    x = dual.point(rough.dual)
+    if x.size:
+        options = {"fatol": SETTLED * problem.size**0.5, "ftol": 0, "maxfev": MAX_SETTLING_STEPS}
+        with np.errstate(all="ignore"):
+            found = root(dual.projected_gradient, x * dual.metric, method="df-sane", options=options)
+        if not found.success:
+            return None
+        x = found.x / dual.metric
+    return snap(problem, *dual.variables(x))
 
 
 def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Iterator[tuple[Candidate, float]]:
@@ -63,7 +85,7 @@ def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Itera
         x, length = _line_search(dual, x, direction, slope, mu)
         multipliers, dual_length = _toward(multipliers, target)
         progress, mean = min(length, dual_length), dual.complementarity(x, multipliers)
-        yield snap(problem, *dual.variables(x, multipliers)), mean
+        yield snap(problem, *dual.variables(x, multipliers.L)), mean
         if progress == 0 or mean < SMALLEST_BARRIER:
             return
         mu = mean * max((1 - progress) ** 2, min(0.1, mean**0.25), 0.02)
@@ -71,7 +93,7 @@ def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Itera
         if progress < 0.5 or slope < -1:
             # Far from the path, a smaller barrier would only jam the steps against the constraints.
             mu = max(mu, min(2 * mean, FIRST_BARRIER, -10 * slope / dual.n_constraints))
-    yield snap(problem, *dual.variables(x, multipliers)), 0.0
+    yield snap(problem, *dual.variables(x, multipliers.L)), 0.0
 
 
 def _start(dual: Dual, rough: Candidate | None, gap: float) -> tuple[Array, Multipliers, float]:
