@@ -20,6 +20,8 @@ from cvxtopo.problems.precision import LatentPrecision
 
 # The Hessian is built this many rows at a time, so that temporaries stay small.
 CHUNK = 128
+# Smaller eigenvalues drown in the rounding of the large ones. This adds as much to the gap.
+SMALLEST_CONE_BARRIER = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +40,6 @@ class Dual:
         self.step = problem if isinstance(problem, DiLatStep) else None
         self.has_cone = isinstance(problem, LatentPrecision)
         self.trace_cost = np.diag(problem.beta) if isinstance(problem, LatentPrecision) else np.empty((0, 0))
-        # The cone weighs as much as the whole box in the barrier, or else the steps jam against it.
-        self.cone_weight = problem.size
         lower, upper = problem.dual_box
         self.i, self.j = np.nonzero(np.triu(lower < upper))
         self.count = np.where(self.i == self.j, 1.0, 2.0)  # how often each entry stands in U
@@ -100,13 +100,14 @@ class Dual:
         if self.step:
             Y, M = self._latent_terms(x)
             value += np.vdot(np.linalg.solve(M, Y), Y @ self.step.theta2)
-        return value - mu * (
-            np.log(slacks).sum() + (self.cone_weight * logdet(self.cone(x)) if self.has_cone else 0)
-        )
+        if self.has_cone:
+            value -= self._cone_barrier(mu) * logdet(self.cone(x))
+        return value - mu * np.log(slacks).sum()
 
     def complementarity(self, x: Array, multipliers: Multipliers) -> float:
         """The mean of slack × multiplier, which is mu on the central path."""
-        cone = np.vdot(self.cone(x), multipliers.L) if self.has_cone else 0
+        floor = SMALLEST_CONE_BARRIER * self.problem.size
+        cone = max(np.vdot(self.cone(x), multipliers.L) - 2 * floor, 0) if self.has_cone else 0
         return float(self.slacks(x) @ multipliers.scalars + cone) / self.n_constraints
 
     def variables(self, x: Array, L: Array | None = None) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -135,7 +136,7 @@ class Dual:
     def multipliers(self, x: Array, mu: float, values: Values | None) -> Multipliers:
         """Those of the central path, plus those that primal `values` imply."""
         scalars = mu / self.slacks(x)
-        L = mu * self.cone_weight * self._inverse_cone(x) if self.has_cone else self.trace_cost
+        L = self._cone_barrier(mu) * self._inverse_cone(x) if self.has_cone else self.trace_cost
         if values is not None:
             C = self._entries(values["C"])
             groups = np.linalg.norm(self.beta * values["W"].T, axis=1) if len(self.beta) else np.empty(0)
@@ -153,7 +154,7 @@ class Dual:
         if self.has_cone:
             inverse_cone = self._inverse_cone(x)
             self._add_product(hessian, multipliers.L / 2, inverse_cone, both_orders=True)
-            gradient[:n] -= mu * self.cone_weight * self._entries(inverse_cone)
+            gradient[:n] -= self._cone_barrier(mu) * self._entries(inverse_cone)
         if self.step:
             self._add_latent_terms(x, values, gradient, hessian)
         slacks, z = self.slacks(x), self._parts(x)[1]
@@ -175,8 +176,12 @@ class Dual:
         if not self.has_cone:
             return Multipliers(scalars, now.L)
         # The very inverse that the Hessian used: another one's rounding would no longer cancel.
-        L = self._inverse_cone(x) @ (mu * self.cone_weight * np.eye(len(now.L)) - self._U(direction) @ now.L)
+        L = self._inverse_cone(x) @ (self._cone_barrier(mu) * np.eye(len(now.L)) - self._U(direction) @ now.L)
         return Multipliers(scalars, symmetric_part(L))
+
+    def _cone_barrier(self, mu: float) -> float:
+        """The cone weighs as much as the whole box, or else the steps jam against it."""
+        return max(mu * self.problem.size, SMALLEST_CONE_BARRIER)
 
     def _parts(self, x: Array) -> tuple[Array, Array]:
         return x[: self.n_entries], x[self.n_entries :].reshape(self.beta.shape)

@@ -15,7 +15,7 @@ from scipy.optimize import root
 from cvxtopo.arrays import Array
 from cvxtopo.exact.logdet_dual import Dual, Multipliers
 from cvxtopo.problems.base import Candidate, Values
-from cvxtopo.problems.definite import eigh, from_spectrum, inverse
+from cvxtopo.problems.definite import cholesky, eigh, from_spectrum, inverse
 from cvxtopo.problems.dilat import DiLatStep, column_norms
 from cvxtopo.problems.logdet import LogDetProblem, symmetric_part
 from cvxtopo.problems.precision import LatentPrecision
@@ -44,7 +44,11 @@ def snap(problem: LogDetProblem, values: Values, dual: Values) -> Candidate:
     if isinstance(problem, LatentPrecision):
         dual["U"] = U  # on the faces of the box it would leave the cone
         slack = (U + np.diag(problem.beta)) * pairs
-        primal["L"] = from_spectrum(*eigh(symmetric_part(values["L"]) / pairs - slack)) * pairs
+        L = symmetric_part(values["L"])
+        exact_rank = from_spectrum(*eigh(L / pairs - slack)) * pairs
+        # Where K is very ill-conditioned, even the tiny eigenvalues of L matter to it.
+        cost = problem.objective({"C": C, "L": exact_rank}) - problem.objective({"C": C, "L": L})
+        primal["L"] = L if cost > TIE * problem.size and cholesky(L) is not None else exact_rank
     if isinstance(problem, DiLatStep):
         W = values["W"]
         if problem.beta.any():
