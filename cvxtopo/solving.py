@@ -54,7 +54,7 @@ _TABLE: dict[str, dict[str, str]] = {
     "LatentPrecision": {
         **_LOGDET,
         "model": "exact.logdet_models:latent_precision",
-        "fast": "fast.logdet_admm:solve",
+        "fast": "fast.logdet_latent:solve",
     },
     "DiLatStep": {**_LOGDET, "model": "exact.logdet_models:dilat_step", "fast": "fast.logdet_admm:solve"},
 }

@@ -11,6 +11,8 @@ from cvxtopo.arrays import Array
 
 # Keeps the least-squares problem solvable when remembered steps are nearly parallel.
 RIDGE = 1e-10
+# Numbers remembered, at most: 800 MB. Very large iterates get a shorter memory.
+LARGEST_HISTORY = 10**8
 
 
 class Anderson:
@@ -44,6 +46,7 @@ class Anderson:
             self.reset()
             return last_image.reshape(shape)
         if self._step_changes.shape[1] != step.size:
+            self._memory = min(self._memory, max(LARGEST_HISTORY // (2 * step.size), 1))
             self._image_changes, self._step_changes = np.empty((2, self._memory, step.size))
         slot, used = self._count % self._memory, min(self._count + 1, self._memory)
         self._count += 1

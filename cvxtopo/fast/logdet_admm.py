@@ -49,14 +49,9 @@ def solve(problem: LogDetProblem, *, tol: float, start: Candidate | None, max_it
         return _iterate(problem, *_first_state(problem, start), tol, max_iter or MAX_ITER)
 
 
-@dataclass(frozen=True, eq=False)
-class _Graded(Candidate):
-    bracket: tuple[float, float] | None = None
-
-
 def graded(problem: LogDetProblem, values: Values, dual: Values, n_iter: int) -> Candidate:
     """An answer with the objective and lower bound that the problem gives it."""
-    return _Graded(values, dual, n_iter, bracket=problem.bracket(values, dual))
+    return Candidate(values, dual, n_iter, bracket=problem.bracket(values, dual))
 
 
 def gap_of(problem: LogDetProblem, answer: Candidate) -> float:

@@ -23,6 +23,8 @@ class Candidate:
     n_iter: int = 0
     state: Any = None
     """Whatever else warms this solver's next run, such as ADMM's penalty."""
+    bracket: tuple[float, float] | None = None
+    """What `Problem.bracket` gave for exactly these values and dual, if the solver asked in order to stop."""
 
 
 class Problem(ABC):
@@ -48,6 +50,11 @@ class Problem(ABC):
     @abstractmethod
     def gap(self, objective: float, lower_bound: float) -> float:
         """`objective − lower_bound`, made free of units."""
+
+    def bracket(self, values: Values, dual: Values | None = None) -> tuple[float, float]:
+        """The objective and the lower bound, between which the optimum lies."""
+        objective = self.objective(values)
+        return objective, self.lower_bound(values, dual) if np.isfinite(objective) else -np.inf
 
     def with_derived(self, values: Values) -> Values:
         """`values` plus the quantities that results show beside the variables."""

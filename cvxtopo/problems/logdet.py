@@ -94,10 +94,6 @@ class LogDetProblem(Problem):
             bound = self._dual_objective(values, self.dual_guess(values, covariance))
         return bound if bound > -np.inf else -np.inf
 
-    def bracket(self, values, dual=None):
-        objective = self.objective(values)
-        return objective, self.lower_bound(values, dual) if np.isfinite(objective) else -np.inf
-
     def gap(self, objective: float, lower_bound: float) -> float:
         return max(objective - lower_bound, 0.0) / self.size
 

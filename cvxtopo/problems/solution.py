@@ -40,12 +40,11 @@ class Solution:
 
 def certify(problem: Problem, candidate: Candidate, *, solver: str, tol: float) -> Solution:
     """Grade `candidate` on the caller's own data."""
-    objective = problem.objective(candidate.values)
+    objective, lower_bound = candidate.bracket or problem.bracket(candidate.values, candidate.dual)
     if np.isfinite(objective):
-        lower_bound = problem.lower_bound(candidate.values, candidate.dual)
         gap, note = problem.gap(objective, lower_bound), ""
     else:
-        lower_bound, gap = -np.inf, np.inf
+        gap = np.inf
         note = problem.infeasibility(candidate.values) or "the objective is not finite"
     return Solution(
         values=problem.with_derived(candidate.values),
