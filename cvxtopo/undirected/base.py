@@ -62,8 +62,8 @@ class UndirectedEstimator(BaseEstimator, ABC):
     _only_positive_edges: ClassVar[bool] = False
 
     @abstractmethod
-    def _method(self, data: Observations) -> Method:
-        """The fit at given penalties. It must be picklable."""
+    def _method(self, data: Observations, *, rough: bool = False) -> Method:
+        """The fit at given penalties. It must be picklable. A `rough` one serves scans."""
 
     def _latent_grid(self, data: Observations) -> Sequence[Any]:
         """Values of the latent parameter, from the simplest model up; the middle one is the plain default."""
@@ -187,7 +187,15 @@ class UndirectedEstimator(BaseEstimator, ABC):
         return Choice(self._method(data)(data.S, alpha, latent, start), alpha, latent, (note,))
 
     def _scan(self, data: Observations, alphas: Sequence[Any], latents: Sequence[Any]) -> Scan:
-        return Scan(self._method(data), data, alphas, latents, self.n_jobs, self.random_state)
+        return Scan(
+            self._method(data, rough=True),
+            self._method(data),
+            data,
+            alphas,
+            latents,
+            self.n_jobs,
+            self.random_state,
+        )
 
     def _record(self, choice: Choice, data: Observations) -> None:
         """Set the fitted attributes, in the caller's units."""

@@ -73,7 +73,7 @@ class _ConvexEstimator(UndirectedEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _method(self, data: Observations) -> Method:
+    def _method(self, data: Observations, *, rough: bool = False) -> Method:
         return _ConvexMethod(
             self._problem_class, self.penalize_diagonal, self.solver, self.tol, self.max_iter
         )

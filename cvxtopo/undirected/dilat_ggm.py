@@ -20,6 +20,7 @@ from cvxtopo.solving import Solver
 from cvxtopo.undirected.base import UndirectedEstimator
 from cvxtopo.undirected.ccp import convex_step
 from cvxtopo.undirected.covariance import Observations
+from cvxtopo.undirected.dilat_default import default_fit
 from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, typical_variance
@@ -125,8 +126,10 @@ class DiLatGGM(UndirectedEstimator):
         )
         return theta2 if data is None or data.scale is None else unit_diagonal(theta2)
 
-    def _method(self, data: Observations) -> Method:
-        return _CCPMethod(self._theta2(data), self.trace_weight, self.penalize_diagonal, OuterLoop.of(self))
+    def _method(self, data: Observations, *, rough: bool = False) -> Method:
+        return _CCPMethod(
+            self._theta2(data), self.trace_weight, self.penalize_diagonal, OuterLoop.of(self, rough=rough)
+        )
 
     def _latent_grid(self, data: Observations) -> Sequence[float]:
         variances = len(data.S) * typical_variance(data.S) / typical_variance(self._theta2(data))
@@ -156,8 +159,10 @@ class DiLatGGM(UndirectedEstimator):
 
     def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
         only_ccp_has = start is not None or self.trace_weight != 0 or self.penalize_diagonal is not None
-        if True or only_ccp_has or callable(self.solver):
+        if only_ccp_has or callable(self.solver):
             return self._at_plain_defaults(data, None, latents, start)
+        data.require_distinct_columns()
+        return default_fit(data, self._theta2(data), self)
 
     def _latent_names(self, observed: Sequence[str], count: int) -> tuple[str, ...]:
         labels = getattr(self.theta2, "columns", None)

@@ -92,8 +92,8 @@ class EMGLasso(UndirectedEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _method(self, data: Observations) -> Method:
-        return _EMMethod(self.penalize_diagonal, OuterLoop.of(self))
+    def _method(self, data: Observations, *, rough: bool = False) -> Method:
+        return _EMMethod(self.penalize_diagonal, OuterLoop.of(self, rough=rough))
 
     def _latent_grid(self, data: Observations) -> Sequence[int]:
         return [count for count in _LATENT_COUNTS if count * _NODES_PER_LATENT_NODE <= len(data.S)]

@@ -24,14 +24,17 @@ class OuterLoop:
     accelerate: bool
 
     @classmethod
-    def of(cls, estimator: Any) -> Self:
-        """The checked options of an estimator."""
+    def of(cls, estimator: Any, *, rough: bool) -> Self:
+        """The checked options of an estimator. One leap is enough for a `rough` fit."""
         most = _MOST_ACCELERATED_STEPS if estimator.accelerate else _MOST_PLAIN_STEPS
         if callable(estimator.solver):
             most = _MOST_CALLABLE_STEPS
         if estimator.max_iter is not None:
             most = whole_number("max_iter", estimator.max_iter)
-        return cls(estimator.solver, positive("tol", estimator.tol), most, bool(estimator.accelerate))
+        tol = positive("tol", estimator.tol)
+        if rough and estimator.accelerate and not callable(estimator.solver):
+            most = 1
+        return cls(estimator.solver, tol, most, bool(estimator.accelerate))
 
     def run(self, objective: DiLatObjective, step: Step, start: Iterate) -> Fit:
         if callable(self.solver):

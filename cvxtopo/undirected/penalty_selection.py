@@ -35,6 +35,8 @@ class Scan:
     """What to scan. `alphas` and `latents` both run from the simplest model to the richest."""
 
     method: Method
+    """May stop short of its tolerance, where the last digits cost most of the time."""
+    final_method: Method
     data: Observations
     alphas: Sequence[Any]
     latents: Sequence[Any]
@@ -207,7 +209,8 @@ def _scored_path(scan: Scan, latent: Any, scores: Array) -> list[PathPoint]:
 def _fit_at(scan: Scan, point: PathPoint) -> Fit:
     """Walks the path again, which spares memory and leads a non-convex method to the same fit."""
     fits = along_path(scan.method, scan.data.S, scan.alphas, point.latent)
-    return next(fit for alpha, fit in zip(scan.alphas, fits, strict=False) if np.all(alpha == point.alpha))
+    fit = next(fit for alpha, fit in zip(scan.alphas, fits, strict=False) if np.all(alpha == point.alpha))
+    return fit if fit.converged else scan.final_method(scan.data.S, point.alpha, point.latent, fit.warm)
 
 
 def _count_rows(scan: Scan, rule: str, *, least: int) -> int:

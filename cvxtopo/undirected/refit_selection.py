@@ -4,36 +4,46 @@ A penalty small enough to keep the weak true edges also admits false ones, which
 shrinkage of the strong. Testing and refitting without the penalty removes both faults.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.problems.definite import unit_diagonal
-from cvxtopo.selection import run_many
 from cvxtopo.undirected.fit import Fit, deviance
 from cvxtopo.undirected.penalty_selection import Choice, PathPoint, Scan, along_path, plain_alpha
 from cvxtopo.undirected.stepwise import improved, most_neighbours, price_of_edges
 
 # Two correlations differ by less than this, so a pair with this weight gets no edge.
-_FORBIDDING_WEIGHT = 2.0
+FORBIDDING_WEIGHT = 2.0
 # With fewer samples than nodes a refit need not exist. This weight, over the sample count, sees to it.
 _BOUNDING_WEIGHT = 0.01
 _PROPOSALS = 4
 # Edges and latent part are fitted in turn at most this often.
 _ROUNDS = 4
+# Richer latent parts are not tried once this many of higher rank have done no better.
+_PATIENCE = 2
 
 
 def by_refit(scan: Scan, *, positive: bool = False) -> Choice:
     """The refit with the least extended BIC. `scan.data` must be standardised."""
-    outcomes = run_many(
-        partial(_best_refit, scan, positive), scan.latents, n_jobs=scan.n_jobs, label="penalty paths"
-    )
-    path = [point for points, _, _ in outcomes for point in points]
-    _, best, fit = min(outcomes, key=lambda outcome: outcome[1].score)
+    path: list[PathPoint] = []
+    best: tuple[PathPoint, Fit] | None = None
+    failures = 0
+    for latent in scan.latents:
+        points, point, fit = _best_refit(scan, positive, latent)
+        path += points
+        if best is None or point.score < best[0].score:
+            best, failures = (point, fit), 0
+        elif fit.rank > best[1].rank and (failures := failures + 1) == _PATIENCE:
+            break
+    assert best is not None
     note = "Edges chosen by likelihood-ratio tests and extended BIC; their weights are refitted without a penalty."
-    return Choice.at(best, fit, path, note)
+    point, fit = best
+    if not fit.converged:
+        weights = support_weights(fit.edges, scan.n_samples)
+        fit = scan.final_method(scan.data.S, weights, point.latent, fit.warm)
+    return Choice.at(point, fit, path, note)
 
 
 def proposing_alphas(R: Array, n_samples: float) -> list[float]:
@@ -46,7 +56,7 @@ def proposing_alphas(R: Array, n_samples: float) -> list[float]:
 def support_weights(edges: Mask, n_samples: float) -> Array:
     """The l1 weights under which a fit to a correlation matrix is the unpenalised one on `edges`."""
     weights = np.where(
-        edges, 0.0 if n_samples > len(edges) else _BOUNDING_WEIGHT / n_samples, _FORBIDDING_WEIGHT
+        edges, 0.0 if n_samples > len(edges) else _BOUNDING_WEIGHT / n_samples, FORBIDDING_WEIGHT
     )
     np.fill_diagonal(weights, 0)
     return weights
