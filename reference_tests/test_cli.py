@@ -13,7 +13,6 @@ import pytest
 from click.testing import CliRunner
 
 import cvxtopo as ct
-from cvxtopo import progress
 from cvxtopo.cli import console, main
 from cvxtopo.cli.simulate import PLANT
 
@@ -205,10 +204,9 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr(screen, "isatty", lambda: terminal)
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(console, "SECONDS_BEFORE_A_BAR", 0)
-    group = console.Commands()
-    group.command("work")(lambda: list(progress.track(range(3), "resampling", 3)))
-    assert group(["work"], standalone_mode=False) == [0, 1, 2]
-    assert ("resampling" in screen.getvalue()) == terminal
+    main(f"{PLANT_BY_CONDITION} --columns valve flow --bootstrap 2".split(), standalone_mode=False)
+    assert "LikelihoodSEM: 1 directed" in screen.getvalue()
+    assert ("0/2" in screen.getvalue()) == terminal
 
 
 def test_help_imports_nothing_heavy():

@@ -1,5 +1,6 @@
 """What every command shares: exit statuses, one-line errors, plain warnings and progress bars."""
 
+import signal
 import sys
 import warnings
 from collections.abc import Iterable
@@ -67,6 +68,17 @@ def tell_once(text: str) -> None:
     tell("\n".join(line for line in text.splitlines() if line not in warned))
 
 
+def start_workers(n_jobs: int) -> None:
+    """Start joblib's reusable workers deaf to Ctrl-C, or each would print a traceback of its own."""
+    from joblib import Parallel, delayed
+
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        Parallel(n_jobs=n_jobs)([delayed(int)()])
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 def _in_options(message: object) -> str:
     text = str(message)
     for python, option in _SPELLINGS.items():
@@ -88,4 +100,5 @@ def _bar(steps: Iterable[Any], label: str, total: int | None) -> Iterable[Any]:
     from tqdm import tqdm
 
     # The generator hides a length that is only an iteration limit.
-    return tqdm((step for step in steps), label, total, leave=False, delay=SECONDS_BEFORE_A_BAR)
+    hidden = (step for step in steps)
+    return iter(tqdm(hidden, label, total, leave=False, delay=SECONDS_BEFORE_A_BAR))

@@ -11,7 +11,7 @@ import click
 
 import cvxtopo
 from cvxtopo import plot, tables
-from cvxtopo.cli.console import Status, tell, tell_once
+from cvxtopo.cli.console import Status, start_workers, tell, tell_once
 from cvxtopo.errors import InputError, import_extra
 from cvxtopo.export import delimited, encoder_for
 from cvxtopo.graph import Graph
@@ -93,6 +93,8 @@ class Job:
         if isinstance(source, tables.Data) and source.X.isna().any(axis=None):
             source = tables.pairwise_covariances(source, window=estimator.window if directed else None)
             tell("\n".join(source.notes))
+        if getattr(estimator, "n_jobs", None) is not None:
+            start_workers(estimator.n_jobs)
         if isinstance(source, tables.Covariances):
             _fit_covariances(estimator, source, directed)
         elif directed:
