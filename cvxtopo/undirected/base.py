@@ -214,13 +214,13 @@ class UndirectedEstimator(BaseEstimator, ABC):
         vars(self).pop("path_", None)
         if choice.path:
             self.path_ = choice.path_table(self._latent_name)
-        self._notes = (data.description, *choice.notes, *self._record_more(fit))
+        self._notes = (data.description, *choice.notes, *self._record_more(fit, data.names))
         if np.ndim(choice.alpha) == 0 and choice.alpha is not None:
             second = f", {self._latent_name} = {choice.latent:.4g}" if self._latent_name else ""
             scale = "" if data.scale is None else ", on standardised columns"
             self._notes += (f"alpha = {choice.alpha:.4g}{second}{scale}.",)
 
-    def _record_more(self, fit: Fit) -> tuple[str, ...]:
+    def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
         """Set what only this estimator has, and return its lines of the summary."""
         return () if fit.L is None else (f"The latent part has rank {fit.rank}.",)
 

@@ -174,7 +174,7 @@ class DiLatGGM(UndirectedEstimator):
             warnings.warn(message, DataWarning, stacklevel=5)
         return names
 
-    def _record_more(self, fit: Fit) -> tuple[str, ...]:
+    def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
         assert fit.B is not None and fit.W is not None
         self.B_, self.W_ = np.array(fit.B), np.array(fit.W)
         self.selected_latent_ = tuple(self.latent_names_[j] for j in np.flatnonzero(fit.W.any(axis=0)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from cvxtopo.arrays import Array, whole_number
 from cvxtopo.errors import InputError
+from cvxtopo.names import listed
 from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.precision import SparsePrecision
@@ -23,6 +24,8 @@ from cvxtopo.undirected.starts import from_init, from_lvggm
 _LATENT_COUNTS = (0, 1, 2, 3, 5)
 # With fewer observed nodes for each hidden one, the latent part alone can fit almost any covariance.
 _NODES_PER_LATENT_NODE = 4
+# A node's entry of C exceeds that of K this many times only when a hidden node nearly copies it.
+_MERGED_RATIO = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,9 @@ class EMGLasso(UndirectedEstimator):
 
     It minimises `−logdet(C − L) + tr(S (C − L)) + <alpha, |C|>` over `L = B Bᵀ`, and each M-step is a
     `SparsePrecision` problem. `tol` is the stationarity to reach; other options are `GLasso`'s.
+
+    The minimum need not be attained: a hidden node can merge with an observed one, whose edges then
+    cost nothing. The residual falls ever more slowly on the way, hence the loose default `tol`.
     """
 
     _latent_name = "n_latent"
@@ -73,7 +79,7 @@ class EMGLasso(UndirectedEstimator):
         accelerate: bool = True,
         init: Any = None,
         warm_start: bool = False,
-        tol: float = 1e-4,
+        tol: float = 5e-3,
         max_iter: int | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -98,6 +104,12 @@ class EMGLasso(UndirectedEstimator):
     def _latent_grid(self, data: Observations) -> Sequence[int]:
         return [count for count in _LATENT_COUNTS if count * _NODES_PER_LATENT_NODE <= len(data.S)]
 
-    def _record_more(self, fit: Fit) -> tuple[str, ...]:
+    def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
         self.B_ = fit.B
-        return callable_notes(self.solver)
+        notes = callable_notes(self.solver)
+        if (merged := np.flatnonzero(fit.C.diagonal() > _MERGED_RATIO * fit.K.diagonal())).size:
+            nodes = listed(names[node] for node in merged)
+            notes += (
+                f"A hidden node is nearly a copy of {nodes}, and hides edges there; try a lower n_latent.",
+            )
+        return notes

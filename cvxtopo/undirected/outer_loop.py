@@ -12,7 +12,7 @@ from cvxtopo.undirected.leap import Leap
 
 # Plain steps crawl, so they get many; after as many leaps as this allows, more would not help.
 _MOST_PLAIN_STEPS = 10_000
-_MOST_ACCELERATED_STEPS = 100
+_MOST_ACCELERATED_STEPS = 20
 _MOST_CALLABLE_STEPS = 1000
 
 
