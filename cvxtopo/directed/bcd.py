@@ -35,7 +35,8 @@ def descend(
     """Minimise `criterion` from `H`. Every iteration ends with one sweep of `solver` over the rows."""
     H = criterion.constrained(H)
     accelerate = accelerate and not callable(solver)
-    sweeper = Sweeper(criterion, solver, _blind_order(criterion) if accelerate else criterion.free_rows)
+    rows = blind_order(criterion.R) if accelerate else np.arange(criterion.size)
+    sweeper = Sweeper(criterion, solver, rows[np.isin(rows, criterion.free_rows)])
     if callable(solver):
         return _follow(criterion, H, sweeper, tol, max_iter)
     accelerator = Accelerator(criterion, tol) if accelerate else None
@@ -78,11 +79,10 @@ def _follow(criterion: Criterion, H: Array, sweeper: Sweeper, tol: float, max_it
     return Descent(H, _table(history), bool(move <= tol))
 
 
-def _blind_order(criterion: Criterion) -> Indices:
-    """An order of the rows that owes nothing to the order or units of the columns, as the end point may."""
-    variances = np.einsum("mii->mi", criterion.R)[:, criterion.free_rows]
-    unevenness = np.sum(variances**2, axis=0) / np.sum(variances, axis=0) ** 2
-    return criterion.free_rows[np.argsort(unevenness, kind="stable")]
+def blind_order(R: Array) -> Indices:
+    """An order of the nodes that owes nothing to the order or units of the columns, as an end point may."""
+    variances = np.einsum("mii->mi", R)
+    return np.argsort(np.sum(variances**2, axis=0) / np.sum(variances, axis=0) ** 2, kind="stable")
 
 
 def _table(history: list[tuple[float, float]]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The three estimators of Shen, Fu, Giannakis and Sidiropoulos: Algorithm 1 with (15), (21) or (27)."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,8 +9,9 @@ import pandas as pd
 
 from cvxtopo.arrays import Array, finite_array, non_negative, positive, whole_number
 from cvxtopo.directed import penalty
+from cvxtopo.directed.acceleration import LARGEST_NEWTON_ORDER
 from cvxtopo.directed.base import DirectedEstimator, Estimate
-from cvxtopo.directed.bcd import Descent, descend
+from cvxtopo.directed.bcd import Descent, blind_order, descend
 from cvxtopo.directed.edges import describe_threshold, keep_edges
 from cvxtopo.directed.ordering import starting_point
 from cvxtopo.directed.segments import Segments
@@ -21,6 +23,10 @@ from cvxtopo.solving import Solver
 
 # Ranking penalties needs only rough fits. The chosen one is then fitted again, in full.
 _MOST_SCAN_SWEEPS = 20
+# Correlations rounded to this lose the last bits, which vary with units, and nothing that data can tell.
+_GRAIN = 2.0**-30
+# Rounding would disturb nearly collinear columns: those with a correlation eigenvalue below this.
+_LEAST_EIGENVALUE = 1e4 * _GRAIN
 
 
 class JDSEM(DirectedEstimator):
@@ -66,21 +72,27 @@ class JDSEM(DirectedEstimator):
         self.max_iter = max_iter
 
     def _estimate(self, segments: Segments, known: Array) -> Estimate:
-        tol, max_iter = positive("tol", self.tol), whole_number("max_iter", self.max_iter)
         if self.threshold is not None:
             non_negative("threshold", self.threshold)
-        start = self._start(segments, known)
-        lam, notes = self._penalty(segments, known, start)
-        descent = self._descend(segments, known, start, lam, tol=tol, max_iter=max_iter)
+        descent = self._minimize(segments, known, self._given_start(segments.names))
         self.H_ = descent.H * (self.scale_[:, None] / self.scale_)
-        notes += (describe_threshold(self.threshold),)
+        notes = (*self._penalty_notes(), describe_threshold(self.threshold))
         if callable(self.solver):
             notes += ("Rows came from the caller's solver, so stock stationarity was not claimed.",)
         A = self._edges(descent, segments, known)
         return Estimate(A, descent.history, descent.n_iter, descent.converged, notes=notes)
 
-    def _penalty(self, segments: Segments, known: Array, start: Array) -> tuple[float, tuple[str, ...]]:
-        return 0.0, ()
+    def _minimize(self, segments: Segments, known: Array, start: Array | None) -> Descent:
+        tol, max_iter = positive("tol", self.tol), whole_number("max_iter", self.max_iter)
+        start = starting_point(segments, known) if start is None else start
+        lam = self._penalty(segments, known, start)
+        return self._descend(segments, known, start, lam, tol=tol, max_iter=max_iter)
+
+    def _penalty(self, segments: Segments, known: Array, start: Array) -> float:
+        return 0.0
+
+    def _penalty_notes(self) -> tuple[str, ...]:
+        return ()
 
     def _descend(
         self, segments: Segments, known: Array, start: Array, lam: float, *, tol: float, max_iter: int
@@ -93,15 +105,16 @@ class JDSEM(DirectedEstimator):
     def _edges(self, descent: Descent, segments: Segments, known: Array) -> Array:
         return np.where(np.isnan(known), keep_edges(descent.H, segments, self.threshold), known)
 
-    def _start(self, segments: Segments, known: Array) -> Array:
-        identity = np.eye(len(known))
+    def _given_start(self, names: tuple[str, ...]) -> Array | None:
+        """H from `init`, in working units; None leaves the start to the data."""
+        identity = np.eye(len(names))
         if self.init is None or isinstance(self.init, str):
             if self.init not in (None, "auto", "identity"):
                 raise InputError(f"init must be 'auto', 'identity' or a matrix A, not {self.init!r}")
-            return identity if self.init == "identity" else starting_point(segments, known)
-        A = finite_array("init", square_by_name("init", self.init, segments.names), 2)
-        if A.shape != known.shape:
-            raise InputError(f"init must be a matrix A of shape {known.shape}, not {A.shape}")
+            return identity if self.init == "identity" else None
+        A = finite_array("init", square_by_name("init", self.init, names), 2)
+        if A.shape != identity.shape:
+            raise InputError(f"init must be a matrix A of shape {identity.shape}, not {A.shape}")
         if np.diag(A).any():
             raise InputError("init must have a zero diagonal: it is A, not H = I − A")
         return identity - A * (self.scale_ / self.scale_[:, None])
@@ -141,7 +154,7 @@ class _PenalizedJDSEM(JDSEM):
         self.lam = lam
         self.n_jobs = n_jobs
 
-    def _penalty(self, segments: Segments, known: Array, start: Array) -> tuple[float, tuple[str, ...]]:
+    def _penalty(self, segments: Segments, known: Array, start: Array) -> float:
         self.__dict__.pop("path_", None)
         if self.lam is not None:
             self.lam_ = non_negative("lam", self.lam)
@@ -150,7 +163,10 @@ class _PenalizedJDSEM(JDSEM):
         else:
             self.path_ = self._scan(segments, known, start)
             self.lam_ = penalty.chosen_lam(self.path_)
-        return self.lam_, (penalty.describe_penalty(self.lam_, chosen=self.lam is None),)
+        return self.lam_
+
+    def _penalty_notes(self) -> tuple[str, ...]:
+        return (penalty.describe_penalty(self.lam_, chosen=self.lam is None),)
 
     def _scan(self, segments: Segments, known: Array, start: Array) -> pd.DataFrame:
         l1_fit = self._criterion is RobustCriterion
@@ -185,3 +201,23 @@ class RobustJDSEM(_PenalizedJDSEM):
 
     _criterion = RobustCriterion
     _scan_tol = 2e-2
+
+    def _minimize(self, segments: Segments, known: Array, start: Array | None) -> Descent:
+        # Without Newton steps, where the sweeps jam turns on the last bit of the data. So they get data
+        # that are bit for bit the same whatever the order and units of the columns.
+        jams = self.accelerate and len(known) > LARGEST_NEWTON_ORDER and not segments.exact
+        if not (jams and self.standardize and not callable(self.solver)) or (
+            np.linalg.eigvalsh(segments.pooled)[0] < _LEAST_EIGENVALUE
+        ):
+            return super()._minimize(segments, known, start)
+        order = blind_order(segments.covariances)
+
+        def canonical(matrices: Array) -> Array:
+            return np.ascontiguousarray(np.rint(matrices[..., order[:, None], order] / _GRAIN) * _GRAIN)
+
+        names = tuple(segments.names[node] for node in order)
+        rounded = Segments(canonical(segments.covariances), segments.lengths, segments.labels, names)
+        descent = super()._minimize(rounded, canonical(known), None if start is None else canonical(start))
+        back = np.argsort(order)
+        H = np.where(np.isnan(known), descent.H[np.ix_(back, back)], np.eye(len(known)) - known)
+        return replace(descent, H=H)
