@@ -78,6 +78,7 @@ def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Itera
     """Ever better answers, each with its mean slack × multiplier. `gap` is that of `rough`."""
     dual = Dual(problem)
     x, multipliers, mu = _start(dual, rough, gap)
+    ceiling = FIRST_BARRIER
     for _ in range(MAX_NEWTON_STEPS if x.size else 0):
         gradient, hessian = dual.newton_system(x, multipliers, mu)
         try:
@@ -92,12 +93,18 @@ def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Itera
         yield snap(problem, *dual.variables(x, multipliers.L)), mean
         if progress == 0 or mean < SMALLEST_BARRIER:
             return
-        mu = mean * max((1 - progress) ** 2, min(0.1, mean**0.25), 0.02)
-        mu = max(mu, min(mean, -slope / dual.n_constraints / 100))
-        if progress < 0.5 or slope < -1:
-            # Far from the path, a smaller barrier would only jam the steps against the constraints.
-            mu = max(mu, min(2 * mean, FIRST_BARRIER, -10 * slope / dual.n_constraints))
+        if progress > 0.9 and -slope < min(1, dual.n_constraints * mu):
+            ceiling = mu / 2  # this point of the path was reached, so never come back to it
+        mu = min(ceiling, _next_barrier(mean, progress, -slope, dual.n_constraints))
     yield snap(problem, *dual.variables(x, multipliers.L)), 0.0
+
+
+def _next_barrier(mean: float, progress: float, decrement: float, n_constraints: int) -> float:
+    """Lower the barrier fast near the path. Far from it, that would jam the steps against the constraints."""
+    lowered = mean * max((1 - progress) ** 2, min(0.1, mean**0.25), 0.02)
+    if progress < 0.5 or decrement > 1:
+        return max(lowered, min(2 * mean, 10 * decrement / n_constraints))
+    return max(lowered, min(mean, decrement / n_constraints / 100))
 
 
 def _start(dual: Dual, rough: Candidate | None, gap: float) -> tuple[Array, Multipliers, float]:

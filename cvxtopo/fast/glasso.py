@@ -104,8 +104,8 @@ class Forecast:
     """Guesses from the shrinking steps when an answer is worth grading, which costs more than a step."""
 
     def __init__(self, tol: float, dtype: type) -> None:
-        # In single precision the gap is all that is asked for. Otherwise the entries are held down as in ADMM.
-        self._goal = tol if dtype is np.float32 else min(tol, (logdet_admm.RESIDUAL_PER_GAP * tol) ** 2)
+        # Single precision is for when the gap is all that is asked for.
+        self._goal = tol if dtype is np.float32 else min(tol, logdet_admm.residual_goal(tol) ** 2)
         self._tol, self._moved, self._squared_error = tol, 0.0, np.inf
         self._misses, self._until_retry = 0, np.inf
 

@@ -14,16 +14,16 @@ from cvxtopo.fast.anderson import Anderson
 from cvxtopo.fast.logdet_splittings import Splitting, splitting_of
 from cvxtopo.problems.base import Candidate, Values
 from cvxtopo.problems.definite import cholesky, inverse, smallest_eigenvalue
+from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.logdet import LogDetProblem, symmetric_part
 from cvxtopo.progress import track
 from cvxtopo.threads import blas_threads_for
 
 MAX_ITER = 20_000
-# The gap is of second order in the error of the entries, so the residual is held down as well.
-RESIDUAL_PER_GAP = 1e3
 RELAXATION = 1.6
 # Each change of rho or of units costs Anderson its memory, so only a larger imbalance is corrected.
 TOLERATED_IMBALANCE = 2.0
+LARGEST_CHANGE = 10.0
 SHORTEST_REVIEW = 5
 # A residual this small that sets no new record for so many iterations is rounding.
 ROUNDING_RESIDUAL, PATIENCE = 1e-11, 50
@@ -49,6 +49,14 @@ def solve(problem: LogDetProblem, *, tol: float, start: Candidate | None, max_it
         return _iterate(problem, *_first_state(problem, start), tol, max_iter or MAX_ITER)
 
 
+def residual_goal(tol: float) -> float:
+    """The error of the entries to stop at. A small gap does not show it, being of second order in it.
+
+    Whoever asks for less than the default gap wants digits in the entries, and gets one more.
+    """
+    return tol * (1e3 if tol >= 1e-8 else 1e2)
+
+
 def graded(problem: LogDetProblem, values: Values, dual: Values, n_iter: int) -> Candidate:
     """An answer with the objective and lower bound that the problem gives it."""
     return Candidate(values, dual, n_iter, bracket=problem.bracket(values, dual))
@@ -70,10 +78,18 @@ def _first_state(problem: LogDetProblem, start: Candidate | None) -> tuple[Split
         values |= {name: symmetric_part(values[name]) for name in values.keys() & {"C", "L"}}
         covariance = inverse(problem.precision(values))
     if covariance is None or values["C"].diagonal().min() <= 0:
-        values = {name: np.zeros(shape) for name, shape in problem.shapes.items()}
-        values["C"], covariance = np.diag(problem.node_scale**2), np.diag(problem.node_scale**-2)
+        values, covariance = _cold_start(problem), np.diag(problem.node_scale**-2)
     splitting = splitting_of(problem, np.sqrt(values["C"].diagonal()))
     return splitting, _state(problem, splitting, *splitting.pack(values, covariance), 1.0)
+
+
+def _cold_start(problem: LogDetProblem) -> dict[str, Array]:
+    """A diagonal K, and for a DiLat step its centre B0."""
+    values = {name: np.zeros(shape) for name, shape in problem.shapes.items()}
+    if isinstance(problem, DiLatStep):
+        values["B"] = problem.B0
+    values["C"] = np.diag(problem.node_scale**2) - problem.precision(values)
+    return values
 
 
 def _state(problem: LogDetProblem, splitting: Splitting, Z: Array, multiplier: Array, rho: float) -> State:
@@ -85,7 +101,7 @@ def _iterate(
 ) -> Candidate:
     rho, point = state.rho, state.Z + state.multiplier / state.rho
     Z = splitting.prox_g(point, rho)
-    anderson, goal, next_review = Anderson(), RESIDUAL_PER_GAP * tol, SHORTEST_REVIEW
+    anderson, goal, next_review = Anderson(), residual_goal(tol), SHORTEST_REVIEW
     record, record_at = np.inf, 0
     steps: Iterable[int] = range(1, max_iter + 1)
     for n_iter in track(steps, "ADMM") if problem.size >= SMALLEST_TRACKED_ORDER else steps:
@@ -120,7 +136,7 @@ def _rebalanced(
     problem: LogDetProblem, splitting: Splitting, X: Array, before: State, now: State
 ) -> tuple[Splitting, State]:
     """Give C a unit diagonal, and choose rho so that Z and multiplier / rho move equally far."""
-    diagonal = splitting.diagonal(X)
+    diagonal = np.clip(splitting.diagonal(X), 1 / LARGEST_CHANGE, LARGEST_CHANGE)
     rescale = max(diagonal.max(), 1 / diagonal.min()) > TOLERATED_IMBALANCE
     growth = splitting.growth(np.sqrt(diagonal)) if rescale else 1.0
     primal_move = np.linalg.norm((now.Z - before.Z) / growth)
@@ -130,12 +146,14 @@ def _rebalanced(
         return splitting, now
     if rescale:
         splitting = splitting_of(problem, splitting.scale * np.sqrt(diagonal))
-    rho = now.rho * min(max(imbalance**0.5, 0.1), 10)
+    rho = now.rho * min(max(imbalance**0.5, 1 / LARGEST_CHANGE), LARGEST_CHANGE)
     return splitting, _state(problem, splitting, now.Z / growth, now.multiplier * growth, rho)
 
 
 def _inside_domain(problem: LogDetProblem, values: Values) -> dict[str, Array]:
     """An early iterate may be indefinite. Raising its diagonal mends that and keeps its zeros."""
     K, scale = problem.precision(values), problem.node_scale
-    lift = 1 - smallest_eigenvalue(K / np.outer(scale, scale)) if cholesky(K) is None else 0
+    if cholesky(K) is not None:
+        return dict(values)
+    lift = 1 - 2 * smallest_eigenvalue(K / np.outer(scale, scale))
     return {**values, "C": values["C"] + np.diag(lift * scale**2)}

@@ -148,7 +148,7 @@ class LatentPrecision(LogDetProblem):
         if not basis.size:
             return U
         basis *= deviation[:, None]
-        free = (np.abs(U) < self.alpha) / np.outer(deviation, deviation) ** 4
+        free = (np.abs(U) < self.alpha) / np.outer(deviation, deviation) ** 2
         residual = search = -basis.T @ (U + self.beta * np.eye(self.size)) @ basis
         moved, first = U, float(np.vdot(residual, residual))
         left = first
