@@ -29,11 +29,12 @@ def row_robust(problem: RowRobust) -> Model:
 
 
 def reduced_row(row: ReducedRow) -> Model:
-    """Equations (18) and (23), and their l1 twin: the free entries alone, without units."""
+    """Equations (18) and (23), and their l1 twin: the free entries alone, without units or constant terms."""
     x = cp.Variable(row.size, name="x")
-    if row.degree == 2:
-        A, e = row.compressed
-        fit = cp.sum_squares(A @ x + e) / 2
-    else:
-        fit = cp.norm1(row.A @ x + row.e)
-    return Model(fit + row.weights @ cp.abs(x) if row.weights.any() else fit, [], {"x": x})
+    penalty = row.weights @ cp.abs(x) if row.weights.any() else 0.0
+    if row.degree == 1:
+        return Model(cp.norm1(row.A @ x + row.e) + penalty, [], {"x": x})
+    A, e = row.compressed
+    if not row.weights.any():  # SCS refuses a bare quadratic form
+        return Model(cp.sum_squares(A @ x + e), [], {"x": x})
+    return Model(cp.quad_form(x, A.T @ A / 2, assume_PSD=True) + (e @ A) @ x + penalty, [], {"x": x})

@@ -8,10 +8,12 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from cvxtopo.arrays import EPS, Array
-from cvxtopo.problems.row_reduced import RANK_TOLERANCE, ReducedRow, truncated_svd
+from cvxtopo.problems.row_reduced import FAINT_STEP, RANK_TOLERANCE, ReducedRow, truncated_svd
 
 # A dual constraint broken by less than this, relative to its terms, is broken by rounding.
 SLACK = 1e-14
+# What a conic solver leaves of a zero, beside the largest entry. A wrong guess only costs a step.
+CONIC_ZERO = 1e-7
 # Entries of a computed null vector below this may be rounding.
 NULL_VECTOR_NOISE = 1e-9
 # Far below rounding: only breaks ties among residuals that are exactly zero.
@@ -20,8 +22,8 @@ NUDGE = 1e-20
 CHANGES = 50
 
 
-def polish_squared_fit(row: ReducedRow, x: Array) -> tuple[Array, None]:
-    """The minimiser of (18) or (23), from a point near it. The residual is its dual point."""
+def polish_squared_fit(row: ReducedRow, x: Array) -> tuple[Array, Array | None]:
+    """The minimiser of (18) or (23) and its dual point, from a point near it."""
     (A, e), weights = row.compressed, row.weights
     if not weights.any():
         U, s, Vt = truncated_svd(A)
@@ -44,7 +46,7 @@ def polish_squared_fit(row: ReducedRow, x: Array) -> tuple[Array, None]:
             break
         tried.add(signs.tobytes())
         signs[excess.argmax()] = -np.sign(slopes[excess.argmax()])
-    return x, None
+    return x, row.expanded(y)
 
 
 def _step_on_support(A: Array, residual: Array, pull: Array) -> tuple[Array, float, Array]:
@@ -65,12 +67,13 @@ def polish_l1_fit(row: ReducedRow, x: Array) -> tuple[Array, Array]:
     """A minimiser of (28) and its dual point, by a crossover from a point near it.
 
     The objective is Σ costs |terms x + offsets|, and at a vertex n of these terms vanish: the basis.
-    Each place in the basis starts out holding one coordinate still, at no cost.
+    It starts with the zeros of x; each other place holds one coordinate still, at no cost.
     """
     m, n = row.A.shape
     terms, offsets, costs = row.stacked()
     x = _without_null_part(row, x)
-    basis, held = m + np.arange(n), np.ones(n, dtype=bool)
+    held = np.abs(x) > CONIC_ZERO * np.abs(x).max()
+    x, basis, barred = x * held, m + np.arange(n), np.zeros(n, dtype=bool)
     values = terms @ x + offsets
     random = np.random.default_rng(0)
     for _ in range(CHANGES * n + m):
@@ -82,10 +85,12 @@ def polish_l1_fit(row: ReducedRow, x: Array) -> tuple[Array, Array]:
         edges = lu_solve(factors, np.eye(n))
         moves = terms @ edges
         seen, lengths = np.linalg.norm(moves[:m], axis=0), np.linalg.norm(edges, axis=0)
-        moves[:m, seen < RANK_TOLERANCE * lengths] = 0.0  # dependent columns: the data see no change
-        slopes = y @ moves
-        noise = SLACK * (np.linalg.norm(y[:m]) * seen + np.linalg.norm(y[m:]) * lengths)
-        gains = np.abs(slopes) - np.where(held, 0.0, costs[basis]) - noise
+        slopes, unseen = y @ moves, seen < SLACK * lengths
+        noise = (
+            np.linalg.norm(y[:m]) * np.where(unseen, 1, SLACK) * seen
+            + SLACK * np.linalg.norm(y[m:]) * lengths
+        )
+        gains = np.where(barred, 0.0, np.abs(slopes) - np.where(held, 0.0, costs[basis]) - noise)
         if gains.max() <= 0:
             break
         place = int(np.argmax(gains / (seen + EPS * lengths)))
@@ -94,11 +99,14 @@ def polish_l1_fit(row: ReducedRow, x: Array) -> tuple[Array, Array]:
         ahead = np.flatnonzero(values * move * costs < 0)
         ahead = ahead[np.argsort(-values[ahead] / move[ahead])]
         turn = np.searchsorted(np.cumsum(2 * costs[ahead] * np.abs(move[ahead])), gains[place])
-        if turn == len(ahead):
-            break
-        length = -values[ahead[turn]] / move[ahead[turn]]
+        length = -values[ahead[turn]] / move[ahead[turn]] if turn < len(ahead) else np.inf
+        longest = 0.0 if unseen[place] else FAINT_STEP / lengths[place]
+        faint = seen[place] < RANK_TOLERANCE * lengths[place]
+        if length == np.inf or (faint and ahead[turn] < m and length > longest):
+            barred[place] = True  # beyond the numerical rank: the step would fit e with rounding noise
+            continue
         values += length * move
-        basis[place], held[place] = ahead[turn], False
+        basis[place], held[place], barred[:] = ahead[turn], False, False
     factors = lu_factor(terms[basis])
     goal = np.where(held, x, -offsets[basis])
     x = lu_solve(factors, goal)

@@ -10,8 +10,8 @@ from cvxtopo.problems.base import Candidate
 from cvxtopo.problems.rows import RowProblem
 from cvxtopo.threads import blas_threads_for
 
-# At these sizes a conic solver takes some tens of seconds, and the hand-coded path a hundredth of that.
-MOST_FREE_ENTRIES = 1000
+# At these sizes the exact path takes up to some tens of seconds.
+MOST_FREE_ENTRIES = {2: 1000, 1: 300}  # by the degree of the fit
 MOST_L1_CELLS = 1_000_000
 
 # The conic solver only has to reveal the active set; polishing supplies the remaining digits.
@@ -33,7 +33,7 @@ def solve(
     statistics = run(model, conic, accuracy=ACCURACY[conic], max_iter=limit).solver_stats
     n_iter = (statistics and statistics.num_iters) or 0
     found = model.variables["x"].value
-    x = np.zeros(row.size) if found is None or not np.isfinite(found).all() else found
+    x = np.zeros(row.size) if found is None or not np.isfinite(found).all() else np.asarray(found)
     if n_iter == limit < ITERATIONS[conic]:
         return problem.candidate(x, n_iter=n_iter)
     polish = polish_squared_fit if row.degree == 2 else polish_l1_fit
@@ -43,8 +43,8 @@ def solve(
 
 def _refuse_if_too_large(problem: RowProblem) -> None:
     rows, free = len(problem.W), problem.size - len(problem.fixed)
-    if free > MOST_FREE_ENTRIES:
-        reason = f"{MOST_FREE_ENTRIES} free entries, and this problem has {free}"
+    if free > (most := MOST_FREE_ENTRIES[problem.degree]):
+        reason = f"{most} free entries, and this problem has {free}"
     elif problem.degree == 1 and rows * free > MOST_L1_CELLS:
         reason = f"{MOST_L1_CELLS:,} cells in the free columns of W, and this problem has {rows * free:,}"
     else:

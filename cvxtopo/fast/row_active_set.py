@@ -15,10 +15,10 @@ from cvxtopo.problems.row_reduced import RANK_TOLERANCE, ReducedRow
 SLOPE_NOISE = 1e-13
 
 
-def finish(row: ReducedRow, x: Array) -> Array:
-    """The minimiser of the reduced row, reached from `x`."""
+def finish(row: ReducedRow, x: Array) -> tuple[Array, Array | None]:
+    """The minimiser of the reduced row, reached from `x`, and its dual point."""
     if not row.weights.any():
-        return least_squares(row)
+        return least_squares(row), None
     A, e = row.compressed
     x, signs, visited = x.copy(), np.sign(x), set()
     while True:
@@ -27,7 +27,7 @@ def finish(row: ReducedRow, x: Array) -> Array:
         excess[signs != 0] = 0.0
         # The objective falls from one sign pattern to the next, so only rounding can bring one back.
         if excess.max() <= 0 or signs.tobytes() in visited:
-            return x
+            return x, row.expanded(residual)
         visited.add(signs.tobytes())
         entering = excess.argmax()
         signs[entering] = -np.sign(slopes[entering])

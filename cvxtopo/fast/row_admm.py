@@ -8,7 +8,6 @@ above all on the l1 fit, which is a linear program.
 from abc import ABC, abstractmethod
 
 import numpy as np
-from numpy.linalg import norm
 
 from cvxtopo.arrays import EPS, Array, soft_threshold
 from cvxtopo.fast.row_active_set import finish
@@ -28,6 +27,10 @@ IMBALANCE = 5.0
 # The penalty changes by at most this factor at a time, and stays within these limits.
 LARGEST_CHANGE = 10.0
 PENALTY_LIMITS = (1e-12, 1e12)
+
+
+def _length(x: Array) -> float:
+    return float(x @ x) ** 0.5
 
 
 class Splitting(ABC):
@@ -51,8 +54,8 @@ class Splitting(ABC):
             image, previous = self.image(self.z - self.u), self.z
             self.z = self.shrink(image + self.u)
             self.u = self.u + image - self.z
-            primal = norm(image - self.z) / max(norm(image), norm(self.z), settled)
-            dual = norm(self.z - previous) / max(norm(self.u), settled * norm(self.z), EPS)
+            primal = _length(image - self.z) / max(_length(image), _length(self.z), settled)
+            dual = _length(self.z - previous) / max(_length(self.u), settled * _length(self.z), EPS)
             if max(primal, dual) <= settled:
                 return iteration, True
             if iteration % ADAPT_EVERY == 0 and max(primal, dual) > IMBALANCE * min(primal, dual):
@@ -116,7 +119,7 @@ def solve(problem: RowProblem, *, tol: float, start: Candidate | None, max_iter:
     x, y = admm.z[-row.size :], None if row.degree == 2 else admm.rho * admm.u[: -row.size]
     if settled or limit == PATIENCE:
         with blas_threads_for(row.size):
-            x, y = (finish(row, x), None) if row.degree == 2 else _finish_at_vertex(row, x)
+            x, y = finish(row, x) if row.degree == 2 else _finish_at_vertex(row, x)
     return problem.candidate(x, y, n_iter=n_iter, state=admm.rho)
 
 

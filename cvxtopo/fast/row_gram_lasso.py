@@ -24,7 +24,7 @@ def lasso_row(gram: Array, free: Mask, lam: float, h: Array, max_rounds: int = R
     n = len(h)
     factor, support, factored = np.empty((n, n)), np.empty(n, np.intp), np.zeros(n, np.bool_)
     gradient, step, before = np.empty(n), np.empty(n), np.empty(n)
-    size, rounds = np.intp(0), 0  # a plain 0 would compile each helper twice
+    size, rounds = int(np.intp(0)), 0  # a literal 0 would compile each helper twice
     _refresh(gram, h, gradient)
     while rounds < max_rounds:
         for j in range(n):

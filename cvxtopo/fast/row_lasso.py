@@ -19,7 +19,7 @@ def solve(problem: RowLasso, *, tol: float, start: Candidate | None, max_iter: i
     """Solve to rounding: on Gram matrices, and then on W itself if they lost digits."""
     row, x = problem.reduced, problem.reduced_start(start)
     if not row.weights.any():
-        return problem.candidate(finish(row, x), n_iter=1)
+        return problem.candidate(*finish(row, x), n_iter=1)
     limit, rounds, working = max_iter or ROUNDS, 0, x != 0
     errors = _errors(row, x)
     while rounds < limit and (rounds == 0 or (errors[~working] > 0).any()):
@@ -28,7 +28,7 @@ def solve(problem: RowLasso, *, tol: float, start: Candidate | None, max_iter: i
         rounds += _solve_on(row, np.flatnonzero(working), x, limit - rounds)
         errors = _errors(row, x)
     if errors.max() > min(tol, TRUSTED) and rounds != max_iter:
-        x = finish(row, x)
+        return problem.candidate(*finish(row, x), n_iter=rounds)
     return problem.candidate(x, n_iter=rounds)
 
 
@@ -42,8 +42,11 @@ def _solve_on(row: ReducedRow, working: Indices, x: Array, max_rounds: int) -> i
     """Minimise over the `working` entries in place, on columns scaled to share one penalty."""
     lam = row.weights[working].min()
     scales = lam / row.weights[working]
-    columns = np.column_stack([row.A[:, working] * scales, row.e])
+    columns = row.A if len(working) == row.size else row.A.take(working, axis=1)
+    gram = np.ones((len(working) + 1,) * 2)  # e is the last column, and has unit length
+    gram[:-1, :-1] = columns.T @ columns * np.outer(scales, scales)
+    gram[-1, :-1] = gram[:-1, -1] = row.e @ columns * scales
     h = np.append(x[working] / scales, 1.0)
-    rounds = lasso_row(columns.T @ columns, np.arange(len(h)) < len(working), lam, h, max_rounds)
+    rounds = lasso_row(gram, np.arange(len(h)) < len(working), lam, h, max_rounds)
     x[working] = h[:-1] * scales
     return rounds

@@ -24,8 +24,9 @@ def solve(problem: RowLasso, *, tol: float, start: Candidate | None, max_iter: i
         gradient = (A @ ahead + e) @ A
         x, previous = soft_threshold(ahead - gradient / lipschitz, row.weights / lipschitz), x
         step = x - ahead
-        settled = step @ step <= tol**2 * (x @ x)
+        settled = bool(step @ step <= tol**2 * (x @ x))
         momentum = momentum + 1 if step @ (x - previous) > 0 else 0  # restart when it points uphill
         ahead = x + momentum / (momentum + 3) * (x - previous)
         n_iter += 1
-    return problem.candidate(finish(row, x) if settled or limit == PATIENCE else x, n_iter=n_iter)
+    x, y = finish(row, x) if settled or limit == PATIENCE else (x, None)
+    return problem.candidate(x, y, n_iter=n_iter)

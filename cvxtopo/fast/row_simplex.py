@@ -9,10 +9,10 @@ the basis may also hold a coordinate still at no cost, which lets the descent st
 import numpy as np
 from numba import njit
 from scipy.linalg import lu_factor, lu_solve
-from scipy.linalg.lapack import dgetrf, dgetri
+from scipy.linalg.lapack import dgetrf
 
 from cvxtopo.arrays import Array, Indices, Mask
-from cvxtopo.problems.row_reduced import RANK_TOLERANCE, ReducedRow
+from cvxtopo.problems.row_reduced import FAINT_STEP, RANK_TOLERANCE, ReducedRow
 
 HELD = -1
 # A slope below this, relative to its terms, is rounding.
@@ -21,6 +21,8 @@ SLOPE_NOISE = 1e-14
 NUDGE = 1e-20
 # After this many pivots for each unknown the tableau is formed anew, which also lets Ctrl-C through.
 PIVOTS_PER_TABLEAU = 3
+# It is also formed anew once updates have shrunk an edge to this share, and so cost it digits.
+CANCELLATION = 1e-2
 # Under ten pivots for each unknown is usual.
 MOST_PIVOTS = 100
 # An old basis whose LU pivots fall below this is taken for singular under the new data.
@@ -67,7 +69,7 @@ def descend(
     values[basis[basis != HELD]] = 0.0
     y, pivots, limit = np.empty(m + n), 0, max_pivots or MOST_PIVOTS * n + m
     while True:
-        tableau = dgetri(*factors)[0].T @ terms.T
+        tableau = lu_solve(factors, np.eye(n), check_finite=False).T @ terms.T
         allowed = min(PIVOTS_PER_TABLEAU * n, limit - pivots)
         taken = _pivot(tableau, costs, values, basis, y, allowed, pivots)
         if taken == 0:
@@ -86,41 +88,54 @@ def _pivot(
     """Pivot in place until no edge descends. Row k of `tableau` is how the terms move along edge k."""
     n, total = tableau.shape
     m = total - n
-    gains, slopes, times, jumps = np.zeros(n), np.zeros(n), np.empty(total), np.empty(total)
-    place, entering = -1, -1
+    gains, slopes, steepness, longest = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    times, jumps, peaks = np.empty(total), np.empty(total), np.zeros(n)
+    place, entering, time = 0, -1, 0.0
     for taken in range(allowed + 1):
         data_length, penalty_length = _mark_signs(costs, values, basis, y, m, seed + taken)
-        best, steepest = -1, 0.0
         for k in range(n):
-            edge = tableau[k]
-            share = edge[entering] if place >= 0 and k != place else 0.0
-            slope, seen, length = _update(edge, tableau[place], share, y, m)
-            if 0 < seen < RANK_TOLERANCE * length:  # dependent columns: the data do not see this edge
-                for i in range(m):
-                    edge[i] = 0.0
-                slope, seen, length = _update(edge, edge, 0.0, y, m)
+            share = tableau[k, entering] if taken > 0 and k != place else 0.0
+            slopes[k], seen, length = _update(tableau[k], tableau[place], share, y, m)
+            peaks[k] = length if k == place else max(peaks[k], length)
+            if length < CANCELLATION * peaks[k]:
+                return taken
             noise = SLOPE_NOISE * (data_length * seen + penalty_length * length)
-            slopes[k] = slope
-            gains[k] = abs(slope) - (0.0 if basis[k] == HELD else costs[basis[k]]) - noise
-            if gains[k] / (seen + RANK_TOLERANCE * length) > steepest:
-                best, steepest = k, gains[k] / (seen + RANK_TOLERANCE * length)
-        if best < 0 or taken == allowed:
-            return taken
-        place, edge, way, count = best, tableau[best], -np.sign(slopes[best]), 0
-        for i in range(total):
-            times[count], jumps[count] = -values[i] / (way * edge[i]), 2 * costs[i] * abs(edge[i])
-            count += way * edge[i] * y[i] < 0
-        time, entering, largest = _turning_time(times, jumps, count, gains[place]), -1, 0.0
-        for i in range(total):
-            if way * edge[i] * y[i] < 0 and -values[i] / (way * edge[i]) == time and abs(edge[i]) > largest:
-                entering, largest = i, abs(edge[i])
-        if entering < 0:
-            return taken
+            # Beyond the numerical rank, a long step would fit e with rounding noise.
+            longest[k] = FAINT_STEP / length if seen < RANK_TOLERANCE * length else np.inf
+            if seen < SLOPE_NOISE * length:
+                noise, longest[k] = noise + data_length * seen, 0.0
+            gains[k] = abs(slopes[k]) - (0.0 if basis[k] == HELD else costs[basis[k]]) - noise
+            steepness[k] = gains[k] / (seen + RANK_TOLERANCE * length)
+        entering = -1
+        while entering < 0 or (entering < m and abs(time) > longest[place]):
+            place = int(steepness.argmax())
+            if not steepness[place] > 0 or taken == allowed:
+                return taken
+            steepness[place] = 0.0
+            way = -np.sign(slopes[place])
+            time, entering = _follow(tableau[place], way, gains[place], costs, values, y, times, jumps)
+        edge = tableau[place]
         basis[place], scale = entering, 1 / edge[entering]
         for i in range(total):
-            values[i] += time * way * edge[i]
+            values[i] += time * edge[i]
             edge[i] *= scale
     return allowed
+
+
+@_compiled
+def _follow(
+    edge: Array, way: float, gain: float, costs: Array, values: Array, y: Array, times: Array, jumps: Array
+) -> tuple[float, int]:
+    """The best multiple of `edge`, on the side `way`, and the term that vanishes there; -1 if none does."""
+    count = int(np.intp(0))  # a literal 0 would compile the next function twice
+    for i in range(len(edge)):
+        times[count], jumps[count] = abs(values[i] / edge[i]), 2 * costs[i] * abs(edge[i])
+        count += way * edge[i] * y[i] < 0
+    time, entering, largest = _turning_time(times, jumps, count, gain), -1, 0.0
+    for i in range(len(edge)):
+        if abs(values[i] / edge[i]) == time and way * edge[i] * y[i] < 0 and abs(edge[i]) > largest:
+            entering, largest = i, abs(edge[i])
+    return way * time, entering
 
 
 @_compiled

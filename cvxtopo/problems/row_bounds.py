@@ -57,7 +57,8 @@ def _projected_value(row: ReducedRow, x: Array, y: Array, weights: Array) -> flo
     slopes = row.A.T @ y
     noise = PROJECTION_ROUNDING * (1 + np.abs(x).sum())
     pull = x * (np.abs(slopes) + noise >= weights / 2) - slopes
-    active, target = np.abs(pull) >= weights, -weights * np.sign(pull)
+    active = (weights == 0) | ((x != 0) & (np.abs(pull) >= weights))
+    target = -weights * np.sign(pull)
     best, forgiven, sizes = 0.0, np.zeros(row.size), np.abs(x)
     for _ in range(PROJECTIONS):
         y, forgiven[active], fitting = _project(row, active, y, target[active])

@@ -11,10 +11,14 @@ from cvxtopo.errors import SizeLimitError
 
 # A singular value of unit columns below this counts as zero: forming W = H R leaves noise this large.
 RANK_TOLERANCE = 1e-12
+# The l1 fit feels such a direction at first order, so its solvers may still go this far along one.
+FAINT_STEP = 30.0
 # An entry whose effect on the residual is this small, beside the other entries', is rounding noise.
 ZERO_TOLERANCE = 1e-14
 # Up to this size it may be noise that the condition number enlarged; a refit without it decides.
 DOUBTFUL = 1e-11
+# A residual shorter than this has lost too many digits to cancellation to serve as the dual point.
+FAINT_RESIDUAL = 1e-6
 # A positive weight is at least this, which no objective can feel, so that its ratios stay in range.
 LEAST_WEIGHT = 1e-60
 # The l1 solvers hold about four matrices of this many cells, 3 GB in all.
@@ -52,7 +56,9 @@ class ReducedRow:
         columns = np.flatnonzero(free & (reach > lam) & (lengths > 0) & (unit > 0))
         unit, lengths = unit or 1.0, lengths[columns]
         weights = np.maximum(lam / lengths / unit ** (degree - 1), LEAST_WEIGHT if lam else 0.0)
-        return cls(W[:, columns] / lengths, e / unit, weights, degree, columns, unit / lengths, unit, known)
+        A = W.take(columns, axis=1)
+        A /= lengths
+        return cls(A, e / unit, weights, degree, columns, unit / lengths, unit, known)
 
     @property
     def size(self) -> int:
@@ -94,8 +100,14 @@ class ReducedRow:
     @cached_property
     def compressed(self) -> tuple[Array, Array]:
         """A triangular (A, e) with the same ‖Ax + e‖₂ for every x. It does not keep the l1 norm."""
-        triangle = np.linalg.qr(np.column_stack([self.A, self.e]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.column_stack([self.A, self.e]), mode="r"))
         return triangle[:, :-1], triangle[:, -1]
+
+    def expanded(self, y: Array) -> Array | None:
+        """The dual point behind one of the compressed problem; None where the residual will do as well."""
+        if np.linalg.norm(y) > FAINT_RESIDUAL:
+            return None
+        return np.linalg.qr(np.column_stack([self.A, self.e]))[0] @ y
 
     def stacked(self) -> tuple[Array, Array, Array]:
         """The l1 problem as Σ costs |terms x + offsets|: the rows of A, then one term for each entry."""

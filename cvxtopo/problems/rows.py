@@ -230,8 +230,8 @@ class RowRobust(RowProblem):
     lam: float
 
     degree = 1
-    # Rounding enters an l1 fit at first order, so it hides about ten times as much.
-    gap_floor = 1e-4
+    # Rounding enters an l1 fit at first order, so it hides up to a hundred times as much.
+    gap_floor = 1e-3
 
 
 def _read_fixed(fixed: Any, size: int) -> dict[int, float]:
