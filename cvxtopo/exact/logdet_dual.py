@@ -122,7 +122,7 @@ class Dual:
         return {"C": K + L, "L": L} if self.has_cone and L is not None else {"C": K}, {"U": U}
 
     def projected_gradient(self, scaled: Array) -> Array:
-        """How far a projected gradient step moves x = scaled / metric; zero at the optimum if there is no cone."""
+        """How far a projected gradient step moves x = scaled / metric. It ignores the cone."""
         x = scaled / self.metric
         values, _ = self.variables(x)
         ascent = self.beta * values["W"].T if len(self.beta) else self.beta

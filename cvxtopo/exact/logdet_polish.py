@@ -39,7 +39,8 @@ def snap(problem: LogDetProblem, values: Values, dual: Values) -> Candidate:
     pairs = np.sqrt(np.abs(np.outer(C.diagonal(), C.diagonal())))
     U = np.clip(symmetric_part(dual["U"]), lower, upper)
     pushed = U + C / pairs**2
-    C = np.where(((pushed >= upper) & (C > TIE * pairs)) | ((pushed <= lower) & (C < -TIE * pairs)), C, 0)
+    on_face = np.where(C > 0, pushed >= upper, pushed <= lower)
+    C = np.where(on_face & (np.abs(C) > TIE * pairs), C, 0)
     primal, dual = {"C": C}, {**dual, "U": np.clip(pushed, lower, upper)}
     if isinstance(problem, LatentPrecision):
         dual["U"] = U  # on the faces of the box it would leave the cone
