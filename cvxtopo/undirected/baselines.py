@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cvxtopo.arrays import Array
+from cvxtopo.problems.definite import inverse, unit_diagonal
 from cvxtopo.problems.precision import LaplacianPrecision, LatentPrecision, SparsePrecision
 from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import Solver, solve_quietly
@@ -16,7 +17,10 @@ from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.penalty_selection import noise_level, typical_variance
 
 # Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
-_BETA_STEPS = (4.0, 2.0, 1.0, 0.5, 0.25)
+_LARGEST_BETA, _SMALLEST_BETA = 4.0, 0.25
+_BETA_RATIO = 2.0
+# What is added to a correlation before inverting it, with many and with few samples for each node.
+_RIDGES = (1e-6, 0.1)
 
 
 @dataclass(frozen=True)
@@ -138,4 +142,14 @@ class LVGGM(_ConvexEstimator):
 
     def _latent_grid(self, data: Observations) -> Sequence[float]:
         unit = typical_variance(data.S) * noise_level(data.n_samples) * len(data.S) ** 0.5
-        return [step * unit for step in _BETA_STEPS]
+        # Under strong hidden factors, chance covariances are as small as what the factors leave over.
+        span = _LARGEST_BETA / _SMALLEST_BETA / _unexplained_share(data)
+        count = int(np.log(span) / np.log(_BETA_RATIO)) + 1
+        return [_LARGEST_BETA * unit / _BETA_RATIO**step for step in range(count)]
+
+
+def _unexplained_share(data: Observations) -> float:
+    """The typical share of a node's variance that the other nodes do not explain."""
+    ridge = _RIDGES[data.n_samples < 2 * len(data.S)]
+    precision = inverse(unit_diagonal(data.S) + ridge * np.eye(len(data.S)))
+    return 1.0 if precision is None else min(1 / typical_variance(precision), 1.0)

@@ -48,12 +48,12 @@ class Observations:
         return f"Fitted to {self.n_samples:.0f} samples{ranks}."
 
     def require_distinct_columns(self) -> None:
-        """Refuse standardised columns whose dependence makes an unpenalised edge infinitely strong."""
+        """Refuse columns whose dependence makes an unpenalised edge infinitely strong."""
         if self.n_samples > len(self.S):
             require_full_rank(self.S, self.names, self.n_samples)
             return
-        overlap = np.abs(np.triu(self.S, 1))
-        pair = np.array(np.unravel_index(overlap.argmax(), overlap.shape))
+        overlap = np.abs(np.triu(unit_diagonal(self.S), 1))
+        pair = np.unique(np.unravel_index(overlap.argmax(), overlap.shape))
         require_full_rank(self.S[np.ix_(pair, pair)], [self.names[i] for i in pair], self.n_samples)
 
     def covariance_of_rows(self, rows: Indices) -> Array:

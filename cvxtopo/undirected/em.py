@@ -26,10 +26,12 @@ def maximised(
     return solve_step(SparsePrecision(joint, weights), solver, gap, {"C": start})
 
 
-def em_step(objective: DiLatObjective, solver: Solver) -> Step:
-    """Yuan's step, for an objective with `theta2 = I` that penalises C alone."""
+def em_step(objective: DiLatObjective, solver: Solver, link_weight: float) -> Step:
+    """Yuan's step, for an objective with `theta2 = I`. Links to latent nodes get a unit-free `link_weight`."""
     size, identity = len(objective.S), objective.theta2
-    weights = np.pad(objective.alpha, (0, len(identity)))
+    deviations = np.concatenate([objective.deviations, identity.diagonal()])
+    weights = link_weight * np.outer(deviations, deviations)
+    weights[:size, :size] = objective.alpha
 
     def step(point: Iterate, gap: float) -> Iterate:
         solution = maximised(

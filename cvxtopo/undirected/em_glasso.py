@@ -22,8 +22,11 @@ from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes
 from cvxtopo.undirected.starts import from_init, from_lvggm
 
 _LATENT_COUNTS = (0, 1, 2, 3, 5)
-# With fewer observed nodes for each hidden one, the latent part alone can fit almost any covariance.
+# With fewer observed nodes or samples for each hidden one, the latent part alone can fit almost any covariance.
 _NODES_PER_LATENT_NODE = 4
+_SAMPLES_PER_LATENT_NODE = 20
+# Too small to move the answer, this weight proves that an M-step on a singular covariance is bounded.
+_BOUNDING_LINK_WEIGHT = 1e-9
 # A node's entry of C exceeds that of K this many times only when a hidden node nearly copies it.
 _MERGED_RATIO = 5
 
@@ -31,6 +34,7 @@ _MERGED_RATIO = 5
 @dataclass(frozen=True)
 class _EMMethod:
     penalize_diagonal: bool | None
+    link_weight: float
     loop: OuterLoop
 
     def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit:
@@ -52,7 +56,7 @@ class _EMMethod:
             if start is None
             else from_init(start, problem, objective)
         )
-        return self.loop.run(objective, em_step(objective, self.loop.solver), point)
+        return self.loop.run(objective, em_step(objective, self.loop.solver, self.link_weight), point)
 
 
 class EMGLasso(UndirectedEstimator):
@@ -99,10 +103,16 @@ class EMGLasso(UndirectedEstimator):
         self.random_state = random_state
 
     def _method(self, data: Observations, *, rough: bool = False) -> Method:
-        return _EMMethod(self.penalize_diagonal, OuterLoop.of(self, rough=rough))
+        few_samples = data.n_samples <= len(data.S)
+        if few_samples and self.n_latent != 0:
+            data.require_distinct_columns()
+        return _EMMethod(
+            self.penalize_diagonal, few_samples * _BOUNDING_LINK_WEIGHT, OuterLoop.of(self, rough=rough)
+        )
 
     def _latent_grid(self, data: Observations) -> Sequence[int]:
-        return [count for count in _LATENT_COUNTS if count * _NODES_PER_LATENT_NODE <= len(data.S)]
+        most = min(len(data.S) / _NODES_PER_LATENT_NODE, data.n_samples / _SAMPLES_PER_LATENT_NODE)
+        return [count for count in _LATENT_COUNTS if count <= most]
 
     def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
         self.B_ = fit.B

@@ -4,12 +4,14 @@ A penalty small enough to keep the weak true edges also admits false ones, which
 shrinkage of the strong. Testing and refitting without the penalty removes both faults.
 """
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from cvxtopo.arrays import Array, Mask
-from cvxtopo.problems.definite import unit_diagonal
+from cvxtopo.problems.definite import inverse, unit_diagonal
 from cvxtopo.undirected.fit import Fit, deviance
 from cvxtopo.undirected.penalty_selection import Choice, PathPoint, Scan, along_path, plain_alpha
 from cvxtopo.undirected.stepwise import improved, most_neighbours, price_of_edges
@@ -21,7 +23,7 @@ _BOUNDING_WEIGHT = 0.01
 _PROPOSALS = 4
 # Edges and latent part are fitted in turn at most this often.
 _ROUNDS = 4
-# Richer latent parts are not tried once this many of higher rank have done no better.
+# Richer latent parts are not tried once this many of higher rank have each done worse than the one before.
 _PATIENCE = 2
 
 
@@ -29,16 +31,19 @@ def by_refit(scan: Scan, *, positive: bool = False) -> Choice:
     """The refit with the least extended BIC. `scan.data` must be standardised."""
     path: list[PathPoint] = []
     best: tuple[PathPoint, Fit] | None = None
-    failures = 0
+    failures, last_score = 0, np.inf
     for latent in scan.latents:
-        points, point, fit = _best_refit(scan, positive, latent)
+        points, point, fit = _best_refit(scan, positive, latent, best and best[1])
         path += points
         if best is None or point.score < best[0].score:
             best, failures = (point, fit), 0
-        elif fit.rank > best[1].rank and (failures := failures + 1) == _PATIENCE:
+        elif fit.rank > best[1].rank and point.score >= last_score:
+            failures += 1
+        if failures == _PATIENCE:
             break
+        last_score = point.score
     assert best is not None
-    note = "Edges chosen by likelihood-ratio tests and extended BIC; their weights are refitted without a penalty."
+    note = "Edges were proposed by a penalised fit, tested one by one, and refitted without the l1 penalty."
     point, fit = best
     if not fit.converged:
         weights = support_weights(fit.edges, scan.n_samples)
@@ -62,12 +67,22 @@ def support_weights(edges: Mask, n_samples: float) -> Array:
     return weights
 
 
-def _best_refit(scan: Scan, positive: bool, latent: Any) -> tuple[list[PathPoint], PathPoint, Fit]:
+def _best_refit(
+    scan: Scan, positive: bool, latent: Any, leader: Fit | None
+) -> tuple[list[PathPoint], PathPoint, Fit]:
+    """The path at one value of the latent parameter. The best fit at earlier values also proposes edges."""
     R, n = scan.data.S, scan.n_samples
-    points: list[PathPoint] = []
+    points: dict[float, PathPoint] = {}
     scored: dict[bytes, tuple[int, float]] = {}
     best: tuple[PathPoint, Fit] | None = None
-    for alpha, fit in zip(scan.alphas, along_path(scan.method, R, scan.alphas, latent), strict=False):
+    proposals: Iterable[tuple[float, Fit]] = zip(
+        scan.alphas, along_path(scan.method, R, scan.alphas, latent), strict=False
+    )
+    if leader is not None:
+        proposals = chain(
+            proposals, [(scan.alphas[0], scan.method(R, support_weights(leader.edges, n), latent, None))]
+        )
+    for alpha, fit in proposals:
         edges = _strongest_edges(fit, int(most_neighbours(n)))
         reached = []
         for _ in range(_ROUNDS):
@@ -83,9 +98,10 @@ def _best_refit(scan: Scan, positive: bool, latent: Any) -> tuple[list[PathPoint
                 best = PathPoint(alpha, latent, *scored[key]), fit
             if fit.L is None:
                 break
-        points.append(PathPoint(alpha, latent, *min(reached, key=lambda outcome: outcome[1])))
+        point = PathPoint(alpha, latent, *min(reached, key=lambda outcome: outcome[1]))
+        points[alpha] = min(points.get(alpha, point), point, key=lambda rival: rival.score)
     assert best is not None
-    return points, points[points.index(best[0])], best[1]
+    return list(points.values()), points[best[0].alpha], best[1]
 
 
 def _score(R: Array, fit: Fit, n_samples: float) -> float:
@@ -106,8 +122,7 @@ def _strongest_edges(fit: Fit, most: int) -> Mask:
 
 def _without_latent_nodes(R: Array, fit: Fit) -> Array:
     """The expected correlation of the observed nodes once the latent nodes' effect is taken out."""
-    if fit.L is None or not fit.rank:
+    if fit.L is None or not fit.rank or (conditional := inverse(fit.C)) is None:
         return R
     K = fit.K
-    expected = np.linalg.solve(fit.C, fit.L + K @ R @ K)
-    return unit_diagonal(np.linalg.solve(fit.C, expected.T))
+    return unit_diagonal(conditional @ (fit.L + K @ R @ K) @ conditional)
