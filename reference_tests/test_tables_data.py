@@ -66,6 +66,10 @@ SAVED_AS = {
     "pandas index saved twice": with_first("Unnamed: 0", range(20)),
     "shuffled pandas index": with_first(None, np.random.default_rng(0).permutation(20)),
     "R write.table": with_first(None, range(1, 21), index_label=False, quoting=2, sep=" "),
+    "two header rows and an index name": pd.concat({"Close": FRAME}, axis=1)
+    .set_axis(DATES.rename("Date"))
+    .to_csv(),
+    "Fortran exponents": FRAME.map("{:.6E}".format).replace("E", "D", regex=True).to_csv(index=False),
     "dates": with_first("when", DATES),
     "German dates": with_first("Datum", DATES.strftime("%d.%m.%Y"), sep=";", decimal=","),
     "serial dates": with_first("Datum", 45000 + np.arange(20) * 7 // 5),

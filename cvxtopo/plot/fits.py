@@ -64,7 +64,13 @@ def penalty_path(estimator: Any) -> Figure:
         for (value, line), color in zip(lines, colors, strict=True):
             name = "_" if value is None else f"{others[0]} = {value:.2g}"
             ax.plot(penalty, column, data=line.sort_values(penalty), color=color, marker=".", label=name)
-        ring = {"s": 130, "facecolors": "none", "edgecolors": NEGATIVE, "linewidths": 2, "zorder": 3}
+        ring: dict[str, Any] = {
+            "s": 130,
+            "facecolors": "none",
+            "edgecolors": NEGATIVE,
+            "linewidths": 2,
+            "zorder": 3,
+        }
         ax.scatter(chosen[penalty], chosen[column], label="chosen", **ring)
         ax.set(xlabel=penalty, ylabel=label, xscale="log" if (path[penalty] > 0).all() else "linear")
         ax.xaxis.set_major_formatter("{x:g}")

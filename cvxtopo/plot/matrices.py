@@ -73,6 +73,6 @@ def _name_axes(ax: Axes, graph: Graph) -> None:
 def _mark_mistakes(ax: Axes, found: np.ndarray, true: np.ndarray, side: float) -> None:
     area = max(2.0, min(60.0, (25 * side / len(found)) ** 2))
     false, missed = np.nonzero(found & ~true), np.nonzero(true & ~found)
-    ax.scatter(*false[::-1], s=area, marker="x", color="black", linewidths=0.8)
-    ax.scatter(*missed[::-1], s=area, facecolors="none", edgecolors="black")
+    ax.scatter(false[1], false[0], s=area, marker="x", color="black", linewidths=0.8)
+    ax.scatter(missed[1], missed[0], s=area, facecolors="none", edgecolors="black")
     ax.set_title("Estimate (× false edge, ○ missed edge)")

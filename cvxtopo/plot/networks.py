@@ -76,7 +76,8 @@ def _inches(places: dict[str, Array]) -> tuple[float, float]:
 def _draw_nodes(ax: Axes, places: dict[str, Array]) -> dict[str, Any]:
     """Draw the nodes, and return the boxes at which their edges stop."""
     named = len(places) <= MOST_NAMED_NODES
-    ax.scatter(*np.transpose(list(places.values())), s=0 if named else 8, color=MUTED, zorder=3)
+    points = np.array(list(places.values()))
+    ax.scatter(points[:, 0], points[:, 1], s=0 if named else 8, color=MUTED, zorder=3)
     style = {"ha": "center", "va": "center", "size": 10 if len(places) <= 30 else 8, **LITERAL}
     box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": MUTED}
     boxes = {}

@@ -17,7 +17,7 @@ _CURRENCY = re.compile(r"^([+-]?)[$€£¥]\s*|\s*[$€£¥]$")
 _NUMBER = {
     decimal: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} '’\u00a0\u202f]\d{{3}})+)(?:[{decimal}]\d*)?"
-        rf"|[{decimal}]\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?",
+        rf"|[{decimal}]\d+)(?:[ed][+-]?\d+)?|[+-]?inf(?:inity)?",
         re.IGNORECASE,
     )
     for decimal, thousands in (".,", ",.")
@@ -44,6 +44,7 @@ def number_in(cell: Any, decimal: str) -> float | None:
     if not _NUMBER[decimal].fullmatch(digits):
         return None
     plain = _NOT_A_DIGIT_GROUP.sub("", digits).replace(other_mark(decimal), "").replace(decimal, ".")
+    plain = plain.lower().replace("d", "e")  # Fortran's exponent
     return float(plain) if digits == text else float(plain) / 100
 
 

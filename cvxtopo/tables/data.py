@@ -74,7 +74,9 @@ def read_data(
         notes.insert(1, f"Not nodes: {', '.join(left_out)}.")
     if table.names is None:
         notes.append("The file has no column names, so its columns are called x0, x1, …")
-    if _wander_like_prices(X):
+    if len(names) > len(X):
+        notes.append("There are more nodes than rows. If each row is a node, transpose the file.")
+    elif _wander_like_prices(X):
         notes.append("The columns drift like prices, so rows are far from independent; see --log-returns.")
     return Data(X, segments, tuple(notes))
 

@@ -105,17 +105,20 @@ class _Sheet:
         return first if self._has_numbers_for_names(first) else None
 
     def first_data_row(self, header: int | None) -> int:
-        for row in self.used_rows:
+        for row in self.used_rows.tolist():
             numbers, words = self.numbers_in_row[row], self.words_in_row[row]
             if header is None:
                 is_data = numbers > words or (not words and self.filled[row, self.numeric].any())
             else:
                 is_data = row > header and (numbers > 0 or not self._holds_units(row, header))
             if is_data:
-                return int(row)
+                return row
         raise InputError("there are no rows of data below the column names")
 
     def _holds_units(self, row: int, header: int) -> bool:
+        # Under a header of several rows, pandas gives the index's name a row of its own.
+        if self.filled[row].sum() == 1 and self._titles_the_labels(row):
+            return True
         # A row that has its labels is a record with bad values.
         if set(self.texts[row, self._expected_columns(header)]) - {"", "-"}:
             return False
@@ -139,6 +142,12 @@ class _Sheet:
             )
         return rows[0]
 
+    def _titles_the_labels(self, row: int) -> bool:
+        """Whether the row starts with a word such as "Date", above labels that all have digits."""
+        corner, *labels = self.texts[self.used_rows[self.used_rows >= row], self.first_column]
+        numbered = bool(labels) and all(any(map(str.isdigit, label)) for label in labels)
+        return corner.isalpha() and numbered and not self.numeric[self.first_column]
+
     def _expected_columns(self, row: int) -> list[int]:
         return [column for column, text in enumerate(self.texts[row]) if fold(text) in self.expected]
 
@@ -153,8 +162,7 @@ class _Sheet:
             return False
         corner, labels = self.texts[row, self.first_column], self.texts[below, self.first_column]
         has_row_names = all(labels) and not self.has_fraction[below, self.first_column].any()
-        above_dates = not self.numeric[self.first_column] and all(label[:1].isdigit() for label in labels)
-        if (has_row_names and not corner and len(set(labels)) > 1) or (above_dates and corner.isalpha()):
+        if (has_row_names and not corner and len(set(labels)) > 1) or self._titles_the_labels(row):
             return True
         if self.has_fraction[row].any():
             return False

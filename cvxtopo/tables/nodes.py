@@ -11,7 +11,7 @@ import numpy as np
 from cvxtopo.errors import DataWarning, InputError
 from cvxtopo.names import fold, listed, locate
 from cvxtopo.tables.cells import number_in, text_of
-from cvxtopo.tables.table import Table
+from cvxtopo.tables.table import Table, row_list
 
 _KEYS = frozenset({"date", "id", "index", "rowname", "rownames", "row.names"})
 # These can also be measurements, such as a reaction time, so they are left out only if they run one way.
@@ -25,7 +25,7 @@ _EVEN_STEP_TOLERANCE = 1e-6
 _SUMMARY_LABEL = re.compile(r"(grand)?totals?:?|sum:?|mean:?|average:?|median:?|std|stdev|sd|min|max|count")
 # Totals are often rounded more than the values above them.
 _TOTAL_TOLERANCE = 1e-3
-_MEASURE = re.compile(r"[<>~≈]?\s*[-+]?\d+([.,]\d+\s*|\s+)[^\W\d]{1,3}(/\w+)?")
+_MEASURE = re.compile(r"[<>~≈]\s*[-+]?[\d.,]+|[-+]?\d+([.,]\d+\s*|\s+)[^\W\d]{1,3}(/\w+)?")
 
 
 def column_names(table: Table) -> list[str]:
@@ -69,7 +69,7 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
         if _MEASURE.fullmatch(text_of(first)):
             raise InputError(
                 f"column {table.title(column)} has values such as {first!r}; "
-                "remove the unit, or leave the column out with --columns"
+                "make them plain numbers, or leave the column out with --columns"
             )
         return "not numbers"
     values = table.numbers(column)
@@ -102,8 +102,9 @@ def without_footer(table: Table, *, totals: bool = True) -> Table:
         end -= 1
     if end == len(table.cells):
         return table
-    rows = ", ".join(map(str, table.cells.index[end:]))
-    return table.rows(slice(end)).noting(f"Skipped as remarks or totals: row {rows}.")
+    return table.rows(slice(end)).noting(
+        f"Skipped as remarks or totals: {row_list(table.cells.index[end:])}."
+    )
 
 
 def _is_remark(table: Table, row: int) -> bool:

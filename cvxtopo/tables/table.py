@@ -17,6 +17,7 @@ from cvxtopo.tables.layout import Layout
 
 # Whether a column holds numbers is judged from this many of its cells.
 CELLS_JUDGED = 1000
+_MOST_ROWS_LISTED = 5
 _PANDAS_PLACEHOLDER = re.compile(r"^Unnamed: \d+(\.\d+)?$")
 
 
@@ -52,8 +53,8 @@ class Table:
         table = table.columns(used_columns).rows(slice(None) if used_rows.all() else used_rows)
         if layout.skipped:
             header = "" if layout.header is None else f"; the names are in row {layout.header + 1}"
-            rows = ", ".join(str(row + 1) for row in layout.skipped)
-            return table.noting(f"Skipped as titles or units: row {rows}{header}.")
+            rows = row_list([row + 1 for row in layout.skipped])
+            return table.noting(f"Skipped as titles or units: {rows}{header}.")
         return table
 
     @property
@@ -90,9 +91,11 @@ class Table:
 
     def is_filled(self, column: int) -> Mask:
         """Which cells hold anything at all."""
+        cells = self.cells.iloc[:, column]
         if self._is_stored_as_numbers(column):
-            return self.cells.iloc[:, column].notna().to_numpy()
-        return np.array(self.labels(column), dtype=object) != ""
+            return cells.notna().to_numpy()
+        blank = [isinstance(cell, str) and not cell.strip() for cell in cells.tolist()]
+        return cells.notna().to_numpy() & ~np.array(blank, dtype=bool)
 
     def holds_text(self, column: int) -> bool:
         """Whether the column holds words or dates, as opposed to numbers with a stray word among them."""
@@ -109,13 +112,7 @@ class Table:
         if self._is_stored_as_numbers(column):
             numbers = cells.to_numpy(dtype=float, na_value=np.nan)
         else:
-            codes, distinct = pd.factorize(cells)
-            parsed = [number_in(cell, self.decimal) for cell in distinct]
-            if None in parsed:
-                row = int(np.argmax(codes == parsed.index(None)))
-                raise InputError(f"{self.where(row, column)} has {text_of(cells.iloc[row])!r}, not a number")
-            self._refuse_unclear_thousands(cells, column)
-            numbers = np.array([*parsed, np.nan])[codes]
+            numbers = self._parse(cells, column)
         if np.isinf(numbers).any():
             raise InputError(f"{self.where(int(np.isinf(numbers).argmax()), column)} is infinite")
         return numbers
@@ -123,15 +120,40 @@ class Table:
     def _is_stored_as_numbers(self, column: int) -> bool:
         return self.cells.iloc[:, column].dtype.kind in "iuf"
 
+    def _parse(self, cells: pd.Series, column: int) -> Array:
+        """pandas converts the plain cells quickly; each other spelling is read once."""
+        texts = cells.astype(str).to_numpy(dtype=object)
+        numbers = np.full(len(cells), np.nan)
+        if self.decimal == ".":
+            numbers[:] = pd.to_numeric(texts, errors="coerce")
+        rest = np.flatnonzero(np.isnan(numbers))
+        codes, distinct = pd.factorize(cells.iloc[rest])
+        parsed = [number_in(cell, self.decimal) for cell in distinct]
+        if None in parsed:
+            row = rest[np.argmax(codes == parsed.index(None))]
+            raise InputError(f"{self.where(row, column)} has {text_of(cells.iloc[row])!r}, not a number")
+        self._refuse_unclear_thousands(cells, column)
+        numbers[rest] = np.array([*parsed, np.nan])[codes]
+        return numbers
+
     def _refuse_unclear_thousands(self, cells: pd.Series, column: int) -> None:
         """A lone 1.234 among decimal commas may be a slip; beside 1.234,5 it is a thousand."""
         if self.decimal_is_certain:
             return
         mark = other_mark(self.decimal)
-        grouped = {row: cell for row, cell in enumerate(cells) if isinstance(cell, str) and mark in cell}
+        grouped = {
+            row: cell for row, cell in enumerate(cells.tolist()) if isinstance(cell, str) and mark in cell
+        }
         if grouped and all(marks_fitting(cell) == ".," for cell in grouped.values()):
             row, cell = next(iter(grouped.items()))
             raise InputError(ambiguous(f"{cell!r} in {self.where(row, column)}"))
+
+
+def row_list(rows: Sequence[int]) -> str:
+    """Row numbers for a note."""
+    if len(rows) > _MOST_ROWS_LISTED:
+        return f"{len(rows)} rows from {rows[0]} to {rows[-1]}"
+    return ("row " if len(rows) == 1 else "rows ") + ", ".join(map(str, rows))
 
 
 @contextmanager
