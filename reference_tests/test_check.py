@@ -64,6 +64,7 @@ def test_every_minimiser_of_a_tie_passes(share):
         ({"h": [[1], [2], [0]]}, "shape (3, 1)"),
         ({"h": [1, np.nan, 0]}, "NaN"),
         ({"h": [1, 2j, 0]}, "real numbers"),
+        ({"h": [1, 10**400, 0]}, "too large"),
         ({"h": "one"}, "real numbers"),
         ({"h": [1, 1e200, 0]}, "overflows"),
         ({"h": [0, 0, 0]}, "h[0] is fixed at 1"),

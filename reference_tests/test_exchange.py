@@ -1,5 +1,6 @@
 """Exchange files: exact round trips, what other languages write, malformed files and stored files."""
 
+import contextlib
 import dataclasses
 import json
 import pickle
@@ -193,6 +194,15 @@ def test_a_file_of_another_sort_is_refused(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ct.InputError, match=message):
         ct.load(tmp_path / name)
+
+
+def test_a_mat_file_with_one_wrong_byte_is_never_misread(tmp_path):
+    ct.save({"h": [0.1, 0.2, 0.3]}, path := tmp_path / "a.mat")
+    content = path.read_bytes()
+    for position in range(len(content) - 30, len(content)):
+        path.write_bytes(content[:position] + bytes([content[position] ^ 0x55]) + content[position + 1 :])
+        with contextlib.suppress(ct.InputError):
+            assert ct.load(path)["h"].tolist() == [0.1, 0.2, 0.3]
 
 
 @pytest.mark.parametrize(("item", "name"), [(SMALL[0], "p.txt"), ("text", "p.json"), ({"gap": [1]}, "p.mat")])

@@ -84,6 +84,14 @@ def test_a_solve_that_cannot_be_certified_exits_with_3(monkeypatch):
     assert not ct.load("out.json").converged
 
 
+def test_a_corpus_replaces_its_own_files_but_never_a_solution():
+    assert [run("corpus p --problem RowLasso").exit_code for _ in range(2)] == [0, 0]
+    answer = Path("s/RowLasso-planted-small.json")
+    answer.write_text('{"h": [1]}')
+    assert run("corpus s --problem RowLasso").exit_code == 2
+    assert answer.read_text() == '{"h": [1]}'
+
+
 def test_a_problem_without_a_minimiser_does_not_stop_the_others():
     ct.save(ct.SparsePrecision(np.ones((2, 2)), 0.0), "p/a-unbounded.json")
     result = run("solve p -o out")

@@ -158,14 +158,14 @@ UNUSUAL = {
 
 
 def tractable(kind):
-    """Cases that SCS solves quickly as typed, without any rescaling."""
+    """Cases on which a slow wrong solver still finishes quickly."""
     return [case for case in ct.corpus(kind) if case.name.startswith("planted")][:2]
 
 
 @pytest.mark.parametrize("name", USUAL)
 def test_a_usual_mistake_is_rejected_and_named(name):
     kind, solver, mistake, factor = USUAL[name]
-    result = ct.verify(solver, tractable(kind) if name.startswith("groups") else kind)
+    result = ct.verify(solver, tractable(kind) if name.startswith(("groups", "theta2")) else kind)
     assert result.status == "fail"
     assert (result.mistake, result.factor) == (mistake, factor), result.diagnosis
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cvxtopo.arrays import read_only
 from cvxtopo.problems.base import Problem, Values
 from cvxtopo.verification.reference import Reference
 
@@ -17,6 +18,10 @@ class Case:
     name: str
     problem: Problem
     planted: Values | None = None
+
+    def __post_init__(self) -> None:
+        for value in (self.planted or {}).values():
+            read_only(value)  # every caller of `corpus` shares these arrays
 
     @cached_property
     def reference(self) -> Reference:

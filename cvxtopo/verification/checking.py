@@ -115,6 +115,8 @@ def judge(reference: Reference, answer: Any, tol: float) -> Check:
         given = problem.read_values(answer)
     except InputError as error:
         return Check("fail", str(error), _explain=partial(diagnose_shape, problem, answer))
+    except Exception as error:  # converting a foreign object runs its own code
+        return Check("fail", f"the answer cannot be read as arrays: {type(error).__name__}: {error}")
     explain = partial(diagnose, reference, given)
     with np.errstate(all="ignore"):  # a wild answer overflows, and then fails
         values, violation = geometry.nearest_feasible(problem, given)
@@ -127,7 +129,7 @@ def judge(reference: Reference, answer: Any, tol: float) -> Check:
             return Check("fail", flaw, violation=violation, _explain=explain)
     optimum = _enclose(reference, objective, tol)
     excess, gap = _excess_and_gap(problem, objective, optimum)
-    status, reason = ("fail", flaw) if flaw else _verdict(excess, gap, tol)
+    status, reason = _verdict(flaw, excess, gap, tol)
     return Check(
         status,
         reason,
@@ -161,7 +163,9 @@ def _excess_and_gap(problem: Problem, objective: float, optimum: Enclosure) -> t
     return excess, problem.gap(objective, optimum.lower_bound)
 
 
-def _verdict(excess: float, gap: float, tol: float) -> tuple[Status, str]:
+def _verdict(flaw: str | None, excess: float, gap: float, tol: float) -> tuple[Status, str]:
+    if flaw:
+        return "fail", flaw
     if excess > tol:
         return "fail", f"the objective exceeds the optimum by {excess:.1e}, more than tol = {tol:g}"
     if gap < -tol:

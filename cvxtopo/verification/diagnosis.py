@@ -1,7 +1,6 @@
 """The usual mistakes, each tried on a failed answer until one explains it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,19 @@ from cvxtopo.errors import InputError
 from cvxtopo.problems.base import Problem, Values
 from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.rows import RowProblem
-from cvxtopo.solving import model, solve_quietly
 from cvxtopo.verification.evidence import UNEXPLAINED_GAP, Diagnosis, Failure
 from cvxtopo.verification.factors import penalty_factor
 from cvxtopo.verification.geometry import distance
 from cvxtopo.verification.reference import Reference
 
 # An answer has to be this far along from a cold start before it is called unfinished rather than wrong.
-UNFINISHED_PROGRESS = 0.5
+UNFINISHED_PROGRESS = 0.1
 # The share of the distance to the reference that a predicted wrong answer may leave.
 UNEXPLAINED_DISTANCE = 1e-2
 # Each fixed entry that is tried alone costs a solve.
 MOST_ENTRIES_TRIED = 8
-# Other groupings have only a CVXPY model, which takes seconds past this many nodes.
-MOST_NODES_REGROUPED = 100
+# The share of the violated optimality condition that another grouping may leave.
+UNEXPLAINED_RESIDUAL = 0.05
 
 _TRANSPOSED = Diagnosis("transposed", "B is transposed: its rows are observed nodes, its columns latent ones")
 
@@ -48,7 +46,7 @@ def diagnose_shape(problem: Problem, answer: Any) -> Diagnosis | None:
 
 
 def _suspects(failure: Failure) -> Iterator[Diagnosis | None]:
-    """Those that need no solve come first, and those with a free parameter last."""
+    """The more specific a mistake, the earlier it is tried."""
     problem = failure.problem
     if isinstance(problem, RowProblem):
         yield from _row_mistakes(failure, problem)
@@ -62,7 +60,7 @@ def _suspects(failure: Failure) -> Iterator[Diagnosis | None]:
         yield _diagonal(failure, problem)
     yield penalty_factor(failure)
     if isinstance(problem, DiLatStep):
-        yield from _latent_models(failure, problem)
+        yield from _groupings(failure, problem)
     yield _stopped_early(failure)
 
 
@@ -72,7 +70,7 @@ def _row_mistakes(failure: Failure, problem: RowProblem) -> Iterator[Diagnosis]:
     if failure.mended_by(h=negated):
         yield Diagnosis("sign", "the sign of h is flipped")
     negated[index] = problem.fixed_values
-    if failure.mended_by(h=negated):
+    if failure.mended_by(h=negated) and not failure.mended_by(h=np.where(problem.free, h, problem.known)):
         yield Diagnosis("sign", "the sign of the free entries is flipped: h is a row of I − A, not of A")
     if not np.isfinite(failure.excess):
         j = int(index[np.argmax(np.abs(h[index] - problem.fixed_values))])
@@ -83,8 +81,8 @@ def _row_mistakes(failure: Failure, problem: RowProblem) -> Iterator[Diagnosis]:
                 if flipped
                 else Diagnosis("fixed-entry", f"the fixed entry h[{j}] is ignored")
             )
-        return
-    yield from _overwritten_entries(failure, problem)
+    elif h[problem.free].any():  # all zeros would fit too many stories
+        yield from _overwritten_entries(failure, problem)
 
 
 def _overwritten_entries(failure: Failure, problem: RowProblem) -> Iterator[Diagnosis]:
@@ -136,6 +134,8 @@ def _latent_slips(failure: Failure, problem: DiLatStep) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "wrong-variable", "C holds the marginal precision C − B theta2 Bᵀ, not the sparse part"
         )
+    if failure.solves(failure.variant(theta2=problem.theta2_inverse)):
+        yield Diagnosis("wrong-variable", "theta2 is used as a covariance, but it is a precision")
 
 
 def _diagonal(failure: Failure, problem: Any) -> Diagnosis | None:
@@ -149,40 +149,39 @@ def _diagonal(failure: Failure, problem: Any) -> Diagnosis | None:
     return Diagnosis("diagonal", "the diagonal of C is not penalised, but this problem penalises it")
 
 
-def _latent_models(failure: Failure, problem: DiLatStep) -> Iterator[Diagnosis]:
-    if failure.solves(failure.variant(theta2=problem.theta2_inverse)):
-        yield Diagnosis("wrong-variable", "theta2 is used as a covariance, but it is a precision")
-    if problem.beta == 0 or sum(problem.B0.shape) > MOST_NODES_REGROUPED:
+def _groupings(failure: Failure, problem: DiLatStep) -> Iterator[Diagnosis]:
+    """Other groupings are none of the stock problems, so they are tried on the optimality condition of B."""
+    if problem.beta == 0:
         return
     identity = np.eye(len(problem.theta2))
-    if _solves_with_groups(failure, problem, problem.theta2, axis=1):
+    allowed = UNEXPLAINED_RESIDUAL * min(_group_residual(failure, problem, problem.theta2, axis=0), 1)
+    if _group_residual(failure, problem, problem.theta2, axis=1) < allowed:
         yield Diagnosis("group-axis", "the groups are on the wrong axis: rows of B theta2, not its columns")
-    if _solves_with_groups(failure, problem, identity, axis=0):
+    if _group_residual(failure, problem, identity, axis=0) < allowed:
         yield Diagnosis("group-variable", "the groups are columns of B, not of B theta2")
-    if _solves_with_groups(failure, problem, identity, axis=1):
+    if _group_residual(failure, problem, identity, axis=1) < allowed:
         yield Diagnosis("group-axis", "the groups are on the wrong axis: rows of B, not columns of B theta2")
 
 
-def _solves_with_groups(failure: Failure, problem: DiLatStep, factor: Array, *, axis: int) -> bool:
-    """Whether the answer is a minimiser when the penalty sums the norms of `B factor` along `axis`."""
-    import cvxpy as cp
+def _group_residual(failure: Failure, problem: DiLatStep, factor: Array, *, axis: int) -> float:
+    """How far B is from optimal if the penalty sums the norms of `B factor` along `axis`.
 
-    ungrouped = replace(problem, beta=0.0)
-    changed = model(ungrouped)
-    changed.objective += problem.beta * cp.sum(cp.norm(changed.variables["B"] @ factor, axis=axis))
-
-    def objective(values: Values) -> float:
-        return (
-            ungrouped.objective(values) + problem.beta * np.linalg.norm(values["B"] @ factor, axis=axis).sum()
-        )
-
-    try:
-        best = ungrouped.read_values(solve_quietly(changed).values)
-    except InputError:
-        return False
-    # This optimum has no certificate, so the two objectives must agree from either side.
-    low, high = sorted((objective(failure.values), objective(best)))
-    return failure.explained(high, low, problem)
+    The pull of the smooth terms on each group must be at most beta, and beta along a non-zero group.
+    """
+    B = failure.values["B"]
+    pull = (
+        problem.S @ problem.B0
+        - np.linalg.solve(problem.precision(failure.values), B)
+        - problem.trace_weight * B
+    )
+    pull = np.linalg.solve(factor, problem.theta2 @ pull.T).T * 2 / problem.beta
+    groups = B @ factor
+    lengths = np.linalg.norm(groups, axis=axis, keepdims=True)
+    usual = np.linalg.norm(failure.reference.enclosure.values["B"] @ factor, axis=axis).sum()
+    misdirected = np.linalg.norm(lengths * pull - groups, axis=axis).sum() / (
+        max(lengths.sum(), usual) or 1.0
+    )
+    return float(max(misdirected, np.linalg.norm(pull, axis=axis).max() - 1))
 
 
 def _stopped_early(failure: Failure) -> Diagnosis | None:

@@ -74,11 +74,11 @@ class Failure:
         return self.explained(problem.objective(values or self.values), solution.lower_bound, problem)
 
     def variant(self, **changes: Any) -> tuple[Problem, Solution] | None:
-        """The problem with these fields replaced, and its solution; None if it has no minimiser."""
+        """The problem with these fields replaced, and its solution; None if it cannot be solved."""
         try:
             problem = replace(self.problem, **changes)  # type: ignore[type-var]
             return problem, solve_quietly(problem, "fast", tol=VARIANT_GAP)
-        except InputError:
+        except (InputError, np.linalg.LinAlgError):
             return None
 
     def _tidied(self, values: Values) -> Values:

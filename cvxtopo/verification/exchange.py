@@ -89,7 +89,7 @@ def load_answer(path: FilePath, problem: Problem) -> Values:
 
 
 def holds_problem(path: FilePath) -> bool:
-    """Whether a file says that it holds a problem, so that no solution should replace it."""
+    """Whether a file says that it holds a problem."""
     try:
         return _text(read_record(path), "kind") in _FIELDS
     except InputError:

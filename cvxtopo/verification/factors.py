@@ -22,7 +22,7 @@ FACTOR_RESOLUTION = 1e-4
 # Each step at least about halves the distance to the factor.
 MAX_STEPS = 40
 # A factor this much further on gives another answer, unless the answer holds over a range of factors.
-NEXT_FACTOR = 1.02
+NEXT_FACTOR = 1.002
 # A range of factors that is wider than this is reported as open.
 WIDEST_RANGE = 64.0
 
@@ -103,7 +103,8 @@ def _describe(name: str, path: _Path, near: float) -> Diagnosis:
             limit = "at least" if near > 1 else "at most"
             return Diagnosis("penalty-factor", f"the penalty {name} is off by a factor of {limit} {factor:g}")
         low, high = sorted((near, path.nearest_factor(beyond) or near))
-        factor, spread = _simplest(low, high), f" (or any from {low:.3g} to {high:.3g})"
+        factor = _simplest(low, high)
+        spread = f" (or any from {low:.3g} to {high:.3g})" if f"{low:.3g}" != f"{high:.3g}" else ""
     text = f"the penalty {name} is off by a factor of {factor:g}{spread}"
     return Diagnosis("penalty-factor", text + _usual_cause(path.failure.problem, name, factor), factor)
 

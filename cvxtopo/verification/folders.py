@@ -19,10 +19,15 @@ from cvxtopo.verification.records import SUFFIXES, suffix_of, to_json
 def write_corpus(folder: Path, classes: Iterable[str], suffix: str) -> int:
     """Write each case of the named classes, or of all, as CLASS-CASE; return how many."""
     cases = [case for kind in tuple(classes) or PROBLEM_CLASSES for case in corpus(kind)]
+    problems = {folder / f"{type(case.problem).__name__}-{case.name}{suffix}": case.problem for case in cases}
+    for file in problems:
+        # A folder of solutions has the same file names.
+        if file.is_file() and not holds_problem(file):
+            raise InputError(f"cannot write {file}: it holds something other than a problem")
     _make_folder(folder)
-    for case in cases:
-        save(case.problem, folder / f"{type(case.problem).__name__}-{case.name}{suffix}")
-    return len(cases)
+    for file, problem in problems.items():
+        save(problem, file)
+    return len(problems)
 
 
 def problem_files(problems: Path) -> list[Path]:

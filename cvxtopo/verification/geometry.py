@@ -48,8 +48,8 @@ def support_difference(problem: Problem, values: Values, reference: Values, tol:
         threshold = tol * _unit(problem, name, reference)
         sizes = np.abs([values[name], reference[name]])
         smaller, larger = sizes.min(axis=0), sizes.max(axis=0)
-        count += np.count_nonzero((smaller <= threshold) & (larger - smaller > threshold))
-    return int(count)
+        count += int(np.sum((smaller <= threshold) & (larger - smaller > threshold)))
+    return count
 
 
 def _unit(problem: Problem, name: str, reference: Values) -> float:

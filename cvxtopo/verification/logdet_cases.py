@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from cvxtopo.arrays import Array
 from cvxtopo.problems.base import Problem
@@ -59,7 +60,7 @@ def _badly_scaled() -> Iterator[tuple[str, Array, Array]]:
     yield "ill-conditioned-chain", 0.98**lags, _weights(8, 0.02)
     rng = generator("factors")
     factors = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 10)) + 0.1 * rng.normal(size=(200, 10))
-    yield "ill-conditioned-factors", np.corrcoef(factors.T), _weights(10, 0.02)
+    yield "ill-conditioned-factors", np.asarray(np.corrcoef(factors.T)), _weights(10, 0.02)
     S, deviations = _correlation("scales"), np.logspace(-1, 1, 8)
     yield "ill-conditioned-columns", S * np.outer(deviations, deviations), _weights(8, 0.1)
     for exponent in (-8, -4, 4, 8):
@@ -74,7 +75,7 @@ def _degenerate() -> Iterator[tuple[str, Array, Array]]:
     yield "rank-deficient-twin-nodes", S[np.ix_(twins, twins)], _weights(7, 0.1)
     yield "tied-equal-correlations", 0.5 + 0.5 * np.eye(6), _weights(6, 0.1)
     yield "tied-at-threshold", S, _weights(6, np.abs(S - np.eye(6)).max())
-    yield "tied-twin-blocks", np.kron(np.eye(2), S[:4, :4]), _weights(8, 0.1)
+    yield "tied-twin-blocks", block_diag(S[:4, :4], S[:4, :4]), _weights(8, 0.1)
     yield "all-zero-answer", S, _weights(6, 2.0)
     yield "all-zero-correlations", np.diag([0.5, 1.0, 2.0, 4.0]), _weights(4, 0.1)
     yield "all-zero-data", np.zeros((4, 4)), _weights(4, 0.5, diagonal=True)
@@ -120,7 +121,7 @@ def _correlation(name: str, *, size: int = 8, samples: int = 100) -> Array:
     rng = generator(name)
     noise = rng.normal(size=(samples, size + 1))
     data = noise[:, 1:] + 0.6 * noise[:, :-1] + rng.normal(size=(samples, 1)) * rng.uniform(0.4, 1, size)
-    return np.corrcoef(data.T)
+    return np.asarray(np.corrcoef(data.T))
 
 
 def _weights(size: int, alpha: float, *, diagonal: bool = False) -> Array:

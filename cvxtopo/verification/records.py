@@ -25,7 +25,8 @@ def write_record(record: Mapping[str, Any], path: FilePath, *, inputs: Iterable[
     else:
         # MATLAB's integer types are contagious, so counts are stored as doubles.
         fields = {name: float(value) if type(value) is int else value for name, value in record.items()}
-        scipy.io.savemat(buffer := io.BytesIO(), fields, oned_as="column")
+        # Compression brings a checksum, so that a damaged file is refused instead of misread.
+        scipy.io.savemat(buffer := io.BytesIO(), fields, oned_as="column", do_compression=True)
         content = buffer.getvalue()
     with whole_file(path, inputs=inputs) as file:
         file.write(content)
@@ -92,16 +93,18 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _parse_mat(content: bytes) -> dict[str, Any]:
     try:
         fields = scipy.io.loadmat(io.BytesIO(content))
+        return {name: _from_mat(value) for name, value in fields.items() if not name.startswith("__")}
     except Exception:  # SciPy has no one error for a damaged or foreign file
         raise InputError(
-            "it is not a .mat file of version 7 or older. Write it with save('-v7', ...): "
+            "it is damaged, or not a .mat file of version 7 or older. Write it with save('-v7', ...): "
             "Octave's default is text, and MATLAB's -v7.3 is HDF5"
         ) from None
-    return {name: _from_mat(value) for name, value in fields.items() if not name.startswith("__")}
 
 
 def _from_mat(value: Any) -> Any:
     if scipy.sparse.issparse(value):
+        value = value.tocsc()
+        value.check_format()  # `toarray` trusts the indices
         return value.toarray()
     if getattr(getattr(value, "dtype", None), "names", None) and value.size == 1:
         return {name: _from_mat(value[name].item()) for name in value.dtype.names}

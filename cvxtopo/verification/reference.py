@@ -19,7 +19,7 @@ ROUNDING_MARGIN = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Enclosure:
-    """`lower_bound` ≤ the optimum ≤ `objective`, which the feasible `values` attain. Both allow for rounding."""
+    """`lower_bound` ≤ optimum ≤ `objective`, which the feasible `values` attain, with room for rounding."""
 
     values: Values
     objective: float

@@ -143,7 +143,7 @@ def _require_solver(solver: Solver) -> None:
 
 
 def _answer(solver: Solver, problem: Problem) -> Any:
-    answer = solver(problem) if callable(solver) else solve_quietly(problem, solver)
+    answer: Any = solver(problem) if callable(solver) else solve_quietly(problem, solver)
     return solve_quietly(answer) if hasattr(answer, "to_cvxpy") else answer
 
 
