@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvxtopo import progress
 from cvxtopo.arrays import Array, Mask
-from cvxtopo.selection import generators
 from cvxtopo.threads import one_blas_thread
 from cvxtopo.undirected.automatic.canonical import canonical
-from cvxtopo.undirected.automatic.chain import SWEEPS_PER_ROUND, Chain
 from cvxtopo.undirected.automatic.refit import refit
+from cvxtopo.undirected.automatic.sampling import sample_graphs
 
 # Past this many samples the chains would freeze. Partial correlations of 0.03 are still resolved.
 MOST_EFFECTIVE_SAMPLES = 20_000
-# A round costs about n1 (n1 + n2)² operations. Large graphs get fewer rounds, and then fewer chains.
-_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUNDS_PER_CHAIN = 2e10, 150, 600, 200
-_SETTLING_SHARE, _CLOSING_ROUNDS = 0.25, 10
+# With about as many nodes as samples, or more, some nodes fit others perfectly by chance. The
+# correlations are then shrunk as by a few uncorrelated samples; with more samples, next to nothing.
+_PRIOR_SAMPLES, _LEAST_SHRINKAGE = 4.0, 1e-8
+# Where the data say little, the best expected overlap would be a guess at a few unlikely edges.
+_LEAST_PROBABILITY = 1 / 3
+_CLOSING_ROUNDS = 10
 _MAX_ITER = 200
 
 
@@ -55,12 +56,13 @@ def fit_automatically(
     """
     (R, observed), (T, hidden) = canonical(R), canonical(theta2)
     n, n_samples = len(R), float(min(n_samples, MOST_EFFECTIVE_SAMPLES))
+    shrinkage = _PRIOR_SAMPLES / (n_samples + _PRIOR_SAMPLES) * min(1, n / n_samples) ** 4
+    R = R + max(shrinkage, _LEAST_SHRINKAGE) * (np.eye(n) - R)
     with one_blas_thread():
-        probability, chain, n_sweeps = _sample(R, T, n_samples, random_state)
+        probability, chain = sample_graphs(R, T, n_samples, random_state)
         edges = best_edges(probability)
-        for _ in range(_CLOSING_ROUNDS):
-            chain.advance_within(edges)
-        fit = refit(chain.S, T, chain.X, 1 / n_samples, tol=tol, max_iter=max_iter or _MAX_ITER)
+        chain.confine(edges, _CLOSING_ROUNDS)
+        fit = refit(chain.S, T, chain.X, n_samples, tol=tol, max_iter=max_iter or _MAX_ITER)
 
     back, scale = np.argsort(observed), chain.scale
     C = (fit.X[:, :n] * np.outer(scale, scale))[np.ix_(back, back)]
@@ -69,7 +71,7 @@ def fit_automatically(
     history["objective"] -= 2 * np.log(scale).sum()
     false, missed = (1 - probability[edges]).sum() / 2, probability[~edges].sum() / 2
     notes = (
-        f"Edges were chosen by their posterior probability, from {n_sweeps} Gibbs sweeps; "
+        "Edges were chosen by their posterior probability: "
         f"expect about {false:.1f} of them to be false and {missed:.1f} to be missed.",
         "The links to hidden nodes are one of many sets that explain the data about equally well.",
     )
@@ -80,26 +82,8 @@ def fit_automatically(
 def best_edges(probability: Array) -> Mask:
     """The graph with the largest expected overlap with the truth, over their expected union."""
     ranked = np.sort(probability[np.triu_indices(len(probability), 1)])[::-1]
-    found = np.cumsum(ranked)
     if not ranked.any():
         return np.zeros(probability.shape, dtype=bool)
+    found = np.cumsum(ranked)
     jaccard = found / (np.arange(1, len(ranked) + 1) + found[-1] - found)
-    # The empty graph scores only when the truth is empty too.
-    if np.prod(1 - ranked) >= jaccard.max():
-        return np.zeros(probability.shape, dtype=bool)
-    return np.asarray(probability >= ranked[jaccard.argmax()])
-
-
-def _sample(R: Array, T: Array, n_samples: float, random_state: Any) -> tuple[Array, Chain, int]:
-    """Each edge's share of the draws, the last chain, and the number of sweeps."""
-    budget = int(np.clip(_WORK / (len(R) * (len(R) + len(T)) ** 2), _FEWEST_ROUNDS, _MOST_ROUNDS))
-    n_chains = max(budget // _ROUNDS_PER_CHAIN, 1)
-    length = budget // n_chains
-    settling, total = int(_SETTLING_SHARE * length), np.zeros(R.shape)
-    for rng in generators(random_state, n_chains):
-        chain = Chain(R, T, n_samples, rng)
-        for done in progress.track(range(length), "Sampling graphs", length):
-            chain.advance(settling=done < settling)
-            if done >= settling:
-                total += chain.edges
-    return total / (n_chains * (length - settling)), chain, n_chains * length * SWEEPS_PER_ROUND
+    return np.asarray(probability >= max(ranked[jaccard.argmax()], _LEAST_PROBABILITY))

@@ -1,8 +1,12 @@
 """A Markov chain over the graphs of C and W."""
 
-import numpy as np
+from dataclasses import dataclass
 
-from cvxtopo.arrays import Array, Mask
+import numpy as np
+from scipy.special import entr
+
+from cvxtopo import progress
+from cvxtopo.arrays import Array, Indices, Mask
 from cvxtopo.undirected.automatic.prior import Prior, hidden_edges
 from cvxtopo.undirected.automatic.sweep import ZERO, sweep
 
@@ -10,65 +14,113 @@ SWEEPS_PER_ROUND = 3
 # The loss counts each pair from both ends. Halved, it has the likelihood's curvature at K = S = I.
 _LOSS_WEIGHT = 0.5
 # Rounds before the prior starts to learn: an empty graph would teach it that edges are rare.
-_OPENING_ROUNDS = 3
+_OPENING_ROUNDS = 2
 # The share of the way to a unit diagonal of K that one round's change of scale goes.
 _RESCALING = 0.3
 # Log-odds that no data outweigh.
 _CERTAIN = 1e30
 
 
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Each edge's share of the draws, and a mean-field estimate of the model's log-evidence."""
+
+    probability: Array
+    evidence: float
+
+
 class Chain:
     """The state: X = [C, W] without C's diagonal, in units where K's diagonal is about 1."""
 
-    def __init__(self, R: Array, T: Array, n_samples: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, R: Array, T: Array, n_samples: float, n_factors: int, rng: np.random.Generator
+    ) -> None:
         n, size = len(R), len(R) + len(T)
-        self._R, self._T_inverse, self._n_samples, self._rng = R, np.linalg.inv(T), n_samples, rng
-        self._prior, self._rounds = Prior(n, T, n_samples, rng), 0
-        ridge = 1e-3 * (n / n_samples) ** 2 if n_samples > 2 * n else 0.1
-        self.scale = np.sqrt(np.linalg.inv(R + ridge * np.eye(n)).diagonal()).clip(1)
+        self._R, self._T_inverse, self._rng = R, np.linalg.inv(T), rng
+        self._weight = _LOSS_WEIGHT * n_samples
+        factors = rng.permutation(len(T))[:n_factors]
+        self._prior = Prior(n, T, factors, n_samples, rng)
+        self.scale = np.sqrt(_precision_diagonal(R, n_samples))
         self.X = np.zeros((n, size))
         self._component = np.full((n, size), ZERO)
         self._graph = np.zeros((size, size))
         self._graph[n:, n:] = hidden_edges(T)
+        self._start_factors(factors)
 
     @property
     def S(self) -> Array:
         """The covariance in the chain's units."""
         return self._R * np.outer(self.scale, self.scale)
 
-    @property
-    def edges(self) -> Array:
-        """The present graph of the observed nodes."""
-        return self._graph[: len(self._R), : len(self._R)]
-
-    def advance(self, *, settling: bool) -> None:
-        """One round of sweeps and an update of the prior. While `settling`, the units adapt too."""
-        K = self._sweep(self._prior.fill_in, self._prior.offset)
-        if settling:
-            factor = K.diagonal().clip(0.5, 2) ** _RESCALING
+    def settle(self, rounds: int) -> None:
+        """Leave the start behind, and adapt the units."""
+        for done in progress.track(range(rounds), "Settling", rounds):
+            factor = (1 / self._residual_variance(self._sweep())).clip(0.5, 2) ** _RESCALING
             self.scale = self.scale * factor
             self.X /= factor[:, None]
             self.X[:, : len(factor)] /= factor
-        self._rounds += 1
-        if self._rounds >= _OPENING_ROUNDS:
+            if done >= _OPENING_ROUNDS:
+                self._prior.learn(self._component, self._graph)
+
+    def sample(self, rounds: int) -> Draws:
+        """Average over this many rounds."""
+        n = len(self._R)
+        edges, non_zero, energy = np.zeros((n, n)), np.zeros(self.X.shape), 0.0
+        for _ in progress.track(range(rounds), "Sampling graphs", rounds):
+            variance = self._residual_variance(self._sweep()) / self.scale**2
             self._prior.learn(self._component, self._graph)
+            edges += self._graph[:n, :n]
+            non_zero += self._component != ZERO
+            energy += self._weight * np.log(variance).sum() / 2 + self._prior.cost(self._component)
+        share = np.triu(non_zero, 1) / rounds
+        return Draws(edges / rounds, float((entr(share) + entr(1 - share)).sum() - energy / rounds))
 
-    def advance_within(self, edges: Mask) -> None:
-        """One round of sweeps with exactly these `edges` in C, so that W must explain the rest."""
-        offset = self._prior.offset.copy()
-        offset[:, : len(edges)] = np.where(edges, _CERTAIN, -_CERTAIN)
-        self._sweep(np.zeros_like(self._prior.fill_in), offset)
+    def confine(self, edges: Mask, rounds: int) -> None:
+        """Sweep with exactly these `edges` in C and no fill-in, so that W must explain the rest."""
+        self._prior.offset[:, : len(edges)] = np.where(edges, _CERTAIN, -_CERTAIN)
+        self._prior.fill_in[:] = 0
+        for _ in range(rounds):
+            self._sweep()
 
-    def _sweep(self, fill_in: Array, offset: Array) -> Array:
+    def _residual_variance(self, K: Array) -> Array:
+        """Of each node, given the others. One over K's diagonal would flatter a fit to few samples."""
+        return np.asarray(((K @ self.S) * K).sum(axis=1) / K.diagonal() ** 2)
+
+    def _start_factors(self, chosen: Indices) -> None:
+        """Let the factors explain the leading eigenvectors."""
+        n = len(self._R)
+        values, vectors = np.linalg.eigh(self.S)
+        first = n - len(chosen)
+        loadings = vectors[:, first:] * np.sqrt(1 - 1 / values[first:].clip(1))
+        # LAPACK's choice of sign is no property of the data.
+        loadings *= np.where(loadings.sum(axis=0) > 0, -1, 1)
+        links = loadings @ np.linalg.inv(np.linalg.cholesky(self._T_inverse[np.ix_(chosen, chosen)]))
+        component = self._prior.nearest_component(links)
+        self._component[:, n + chosen] = component
+        self.X[:, n + chosen] = np.where(component == ZERO, 0, links)
+        self._graph[:n, n:] = self.X[:, n:] != 0
+        self._graph[n:, :n] = self._graph[:n, n:].T
+        self._prior.draw_spreads(self._component)
+
+    def _sweep(self) -> Array:
+        """One round of sweeps. Returns K."""
         S, prior = self.S, self._prior
         C, W = np.hsplit(self.X, [len(S)])
         Bt = self._T_inverse @ W.T
         K, BtS = C - W @ Bt, Bt @ S
         np.fill_diagonal(K, 0)
         np.fill_diagonal(K, (1 - (K * S).sum(axis=1)) / S.diagonal())
-        data = S, self._T_inverse, _LOSS_WEIGHT * self._n_samples
+        data = S, self._T_inverse, self._weight
         state = self.X, self._component, self._graph, K, Bt, BtS
-        beliefs = prior.mean, prior.variance, prior.odds, prior.kind, fill_in, offset
+        beliefs = prior.mean, prior.variance, prior.odds, prior.kind, prior.fill_in, prior.offset
         for _ in range(SWEEPS_PER_ROUND):
             sweep(*data, *state, *beliefs, self._rng)
         return K
+
+
+def _precision_diagonal(R: Array, n_samples: float) -> Array:
+    """A cautious first guess: from all other nodes if the samples allow it, else 1."""
+    n = len(R)
+    if n_samples < 1.5 * n + 5:
+        return np.ones(n)
+    return np.asarray((np.linalg.inv(R + 1e-8 * np.eye(n)).diagonal() * (1 - n / n_samples)).clip(1))

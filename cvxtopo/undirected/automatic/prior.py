@@ -20,7 +20,7 @@ _STRAY_BELOW, _STRAY_ABOVE = 1e-5, 1e-3
 # this many draws, and the hidden part has this chance of being nothing like the observed one.
 _NOISE_MULTIPLE, _WEAKEST_HIDDEN_EDGE, _HIDDEN_DRAWS, _UNLIKE = 6.0, 0.02, 20.0, 0.01
 # Fill-in that W has not caught: up to about the product of two links, and a share of the edges.
-_FILL_IN_GAIN, _FILL_IN_CAP, _FILL_IN_BLUR, _FILL_IN_SHARE = 1.5, 0.6, 0.35, 0.05
+_FILL_IN_GAIN, _FILL_IN_CAP, _FILL_IN_BLUR, _FILL_IN_SHARE = 1.5, 0.35, 0.35, 0.15
 # A pair across the cut is less often linked than an observed pair: mean and spread of the log-ratio.
 _CROSSING, _CROSSING_SPREAD = -0.7, 0.2
 # A node with few neighbours on its own side is more likely to have some across the cut.
@@ -28,11 +28,13 @@ _BOUNDARY_SLOPE = 2.0
 _HIDDEN_SLOPE = 0.0
 # Log-odds for closing a triangle, and their prior: lattices and trees never do, clusters often.
 _CLOSURES, _CLOSURE_PRIOR = np.array([-4.0, -2, 0, 1, 2]), np.log([0.15, 0.05, 0.7, 0.05, 0.05])
-# A hidden node may instead be a common factor, with links of any size to most observed nodes.
-_FACTOR_CHANCE, _FACTOR_ODDS = 0.02, 2.0
+# A common factor has Gaussian links to all observed nodes, of one of several spreads, and
+# of either sign or nearly all of one.
+_NARROWEST_FACTOR_Z, _FACTOR_STEP, _FACTOR_SIGNS = 0.55, 1.25, (0.01, 0.5, 0.99)
+_SAMPLES_PER_EDGE = 3.0
 
-OBSERVED, HIDDEN, FACTOR = range(3)
-"""The kinds of node."""
+HIDDEN = 1
+"""The kind of an ordinary hidden node. Observed nodes are of kind 0, and factors of higher kinds."""
 
 
 def hidden_edges(T: Array) -> Mask:
@@ -44,13 +46,18 @@ def hidden_edges(T: Array) -> Mask:
 class Prior:
     """The sweep's `mean`, `variance`, `odds`, `kind`, `fill_in` and `offset`, and their Gibbs updates."""
 
-    def __init__(self, n: int, T: Array, n_samples: float, rng: np.random.Generator) -> None:
-        self._n, self._rng = n, rng
+    def __init__(
+        self, n: int, T: Array, factors: Indices, n_samples: float, rng: np.random.Generator
+    ) -> None:
+        self._n, self._factors, self._rng = n, n + factors, rng
         span = np.log(_LARGEST * np.sqrt(n_samples) / _SMALLEST_Z) / np.log(_STEP)
         sizes = _LARGEST / _STEP ** np.arange(max(int(span) + 1, _FEWEST_SIZES))
         self.mean = np.concatenate([-sizes, sizes])
         self.variance = (self.mean * np.log(_STEP) / 2) ** 2
+        self._resolution = np.sqrt(2 * np.pi * np.e / n_samples) / (np.abs(self.mean) * np.log(_STEP))
         self._laws, self._fill_in_laws = _size_laws(np.log(sizes))
+
+        self._factor_odds = _factor_odds(sizes)
 
         known = T[np.triu(hidden_edges(T))]
         counts = np.bincount(np.abs(known[:, None] - self.mean).argmin(axis=1), minlength=len(self.mean))
@@ -64,15 +71,17 @@ class Prior:
         self._block = (hidden[:, None] + hidden)[self._upper]
         self.kind = hidden
         self.offset = np.zeros((n, size))
-        self._density, self._crossing, self._closure = min(0.3, 3 / size), _CROSSING, 0.0
+        # The samples cannot tell apart graphs with more neighbours a node than this.
+        self._densest = min(1, n_samples / (_SAMPLES_PER_EDGE * np.log(size) * size))
+        self._density, self._crossing, self._closure = min(0.3, 3 / size, self._densest), _CROSSING, 0.0
         self._set_odds(np.tile(self._laws.mean(axis=0), 2) / 2)
         self.fill_in = np.zeros(len(self.mean))
 
     def learn(self, component: Indices, graph: Array) -> None:
         """Draw the prior's parameters anew, given the present graph."""
         n, rng = self._n, self._rng
-        self._draw_kinds(component[:, n:])
-        local = self.kind != FACTOR
+        self.draw_spreads(component)
+        local = self.kind <= HIDDEN
         drawn = self._upper[:n] & (component != ZERO) & local
         is_edge = graph[:n][drawn] > 0
         edges, fill_in = (
@@ -101,15 +110,29 @@ class Prior:
 
     def _set_odds(self, slab: Array) -> None:
         odds = self._density * np.exp(np.add.outer([0, self._crossing], [0, self._closure]))
-        factor = np.full((1, 2, len(slab)), _FACTOR_ODDS / len(slab))
-        self.odds = np.concatenate([odds[:, :, None] * slab, factor])
+        self.odds = np.concatenate([odds[:, :, None] * slab, np.stack([self._factor_odds] * 2, axis=1)])
 
-    def _draw_kinds(self, links: Indices) -> None:
-        """Which hidden nodes are common factors."""
-        local, factor = self.odds[HIDDEN, 0], self.odds[FACTOR, 0]
-        gain = np.where(links == ZERO, 0, np.log(factor / local)[links]).sum(axis=0)
-        gain += self._n * (np.log1p(local.sum()) - np.log1p(factor.sum())) + np.log(_FACTOR_CHANCE)
-        self.kind[self._n :] = np.where(gain > self._rng.logistic(size=len(gain)), FACTOR, HIDDEN)
+    def draw_spreads(self, component: Indices) -> None:
+        """The spread of each factor's links, which sets its kind."""
+        log_odds, log_total = np.log(self._factor_odds), np.log1p(self._factor_odds.sum(axis=1))
+        for factor in self._factors:
+            links = component[:, factor]
+            fit = log_odds[:, links[links != ZERO]].sum(axis=1) - self._n * log_total
+            self.kind[factor] = HIDDEN + 1 + _draw(fit, self._rng)
+
+    def cost(self, component: Indices) -> float:
+        """Minus the log-probability of the entries of X, each known to within a standard error."""
+        odds = self.odds[:, 0].copy()
+        odds[0] += self.fill_in
+        total, upper = odds.sum(axis=1), self._upper[: self._n]
+        rows, columns = np.nonzero(upper & (component != ZERO))
+        kind, drawn = self.kind[columns], component[rows, columns]
+        resolved = np.minimum(odds[kind, drawn] * self._resolution[drawn], total[kind])
+        return float(upper.sum(axis=0) @ np.log1p(total)[self.kind] - np.log(resolved).sum())
+
+    def nearest_component(self, values: Array) -> Indices:
+        """The component that each value is closest to, zero included."""
+        return np.asarray(np.abs(values[..., None] - np.append(0, self.mean)).argmin(axis=-1) - 1)
 
     def _draw_frequencies(self, graph: Array, local: Mask) -> None:
         """The odds of an edge: overall, across the cut, and where it closes a triangle."""
@@ -131,7 +154,7 @@ class Prior:
         total = 0.5 + inside + across
         choice = _draw(across * crossings - total * np.log(exposure) - scores**2 / 2, rng)
         self._crossing = crossings[choice]
-        self._density = float(np.clip(rng.gamma(total) / exposure[choice], 1e-9, 1))
+        self._density = float(np.clip(rng.gamma(total) / exposure[choice], 1e-9, self._densest))
 
 
 def _size_laws(log_sizes: Array) -> tuple[Array, Array]:
@@ -143,6 +166,16 @@ def _size_laws(log_sizes: Array) -> tuple[Array, Array]:
     laws = laws / laws.sum(axis=1, keepdims=True) + np.where(distance < 0, _STRAY_BELOW, _STRAY_ABOVE)
     reach = mode + np.minimum(mode + np.log(_FILL_IN_GAIN), np.log(_FILL_IN_CAP))
     return laws, ndtr((reach - log_sizes) / _FILL_IN_BLUR) + 1e-9
+
+
+def _factor_odds(sizes: Array) -> Array:
+    """A row for each spread of a factor's links: a centred Gaussian's mass about each size, over that about 0."""
+    bounds = np.concatenate([[np.inf], sizes[:-1] / np.sqrt(_STEP), [sizes[-1] * 0.7]])
+    narrowest = sizes[-1] * _NARROWEST_FACTOR_Z / _SMALLEST_Z
+    spreads = np.exp(np.arange(np.log(narrowest), 0, np.log(_FACTOR_STEP)))[:, None]
+    tails = ndtr(-bounds / spreads)
+    odds = (np.diff(tails) + 1e-9) / (1 - 2 * tails[:, -1:])
+    return np.vstack([np.hstack([2 * share * odds, 2 * (1 - share) * odds]) for share in _FACTOR_SIGNS])
 
 
 def _boundary_offset(graph: Array, slope: float) -> Array:

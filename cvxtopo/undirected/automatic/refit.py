@@ -11,6 +11,8 @@ from cvxtopo.problems.definite import inverse, logdet, smallest_eigenvalue
 
 # The start's precision is lifted to this smallest eigenvalue, well inside the domain.
 _MARGIN = 0.05
+# A rough fit decides which links stay: those above this many standard errors of an edge.
+_ROUGH_TOL, _ROUGH_STEPS, _WEAKEST_LINK_Z = 1e-4, 15, 0.5
 _SUFFICIENT_DECREASE, _MOST_HALVINGS = 1e-4, 40
 # The Hessian is filled this many rows at a time, which keeps the temporaries small.
 _BLOCK = 256
@@ -24,14 +26,25 @@ class Refit:
     history: list[tuple[float, float]]
 
 
-def refit(S: Array, T: Array, start: Array, ridge: float, *, tol: float, max_iter: int) -> Refit:
-    """Minimise −logdet K + tr(S K) + ridge Σ x² over C's diagonal and the non-zeros x of `start`.
+def refit(S: Array, T: Array, start: Array, n_samples: float, *, tol: float, max_iter: int) -> Refit:
+    """Minimise −logdet K + tr(S K) + a ridge over C's diagonal and the non-zeros of `start`.
 
-    K = C − W T⁻¹ Wᵀ, and S is scaled so that K's diagonal is near 1. The ridge fixes what the data
-    leave free, such as the size of a hidden node's only link. Stationarity is the largest slope
-    in any one entry, over the root of the Fisher information of that entry.
+    K = C − W T⁻¹ Wᵀ, and S is scaled so that K's diagonal is near 1. The ridge is a Gaussian prior:
+    of variance 1 on edges, and as wide as the start's links on links. Links that it pulls to nothing,
+    such as a hidden node's only one, are dropped. Stationarity is the largest slope in any one
+    entry, over the root of that entry's Fisher information.
     """
-    fit = _Likelihood(S, np.linalg.inv(T), start, ridge)
+    n, start = len(S), start.copy()
+    links = start[:, n:][start[:, n:] != 0]
+    ridge = np.full(start.shape[1], 1 / n_samples)
+    ridge[n:] /= np.mean(links**2) if len(links) else 1
+    T_inverse = np.linalg.inv(T)
+    rough = _minimise(_Likelihood(S, T_inverse, start, ridge), start, _ROUGH_TOL, _ROUGH_STEPS)
+    start[:, n:] *= np.abs(rough.X[:, n:]) * np.sqrt(n_samples) > _WEAKEST_LINK_Z
+    return _minimise(_Likelihood(S, T_inverse, start, ridge), start, tol, max_iter)
+
+
+def _minimise(fit: "_Likelihood", start: Array, tol: float, max_iter: int) -> Refit:
     x = fit.feasible(start)
     value, history = fit.value(x), []
     for _ in progress.track(range(max_iter + 1), "Refitting", None):
@@ -40,10 +53,9 @@ def refit(S: Array, T: Array, start: Array, ridge: float, *, tol: float, max_ite
         if history[-1][1] <= tol or len(history) > max_iter:
             break
         step = fit.newton_step(x, gradient)
-        rounding = 16 * EPS * len(S) * max(1.0, S.max())
         for _ in range(_MOST_HALVINGS):
             moved = x + step + fit.bend(step)
-            if (trial := fit.value(moved)) <= value + _SUFFICIENT_DECREASE * gradient @ step + rounding:
+            if (trial := fit.value(moved)) <= value + _SUFFICIENT_DECREASE * gradient @ step + fit.rounding:
                 break
             step /= 2
         else:
@@ -58,11 +70,12 @@ class _Likelihood:
     On C's diagonal x therefore holds half the entry.
     """
 
-    def __init__(self, S: Array, T_inverse: Array, start: Array, ridge: float) -> None:
+    def __init__(self, S: Array, T_inverse: Array, start: Array, ridge: Array) -> None:
         self._S, self._T_inverse, self._shape = S, T_inverse, start.shape
         self._rows, self._columns = np.nonzero(np.triu(start) + np.eye(*start.shape))
         self._on_diagonal = self._rows == self._columns
-        self._ridge = ridge * ~self._on_diagonal
+        self._ridge = ridge[self._columns] * ~self._on_diagonal
+        self.rounding = 16 * EPS * len(S) * max(1.0, S.max())
         self._damping = 0.0
 
     def unpack(self, x: Array) -> Array:
@@ -95,12 +108,12 @@ class _Likelihood:
 
     def newton_step(self, x: Array, gradient: Array) -> Array:
         """The step at the last `slope`. The curvature of W T⁻¹ Wᵀ counts as far as the Hessian stays definite."""
-        self._damping = 0.0 if self._damping < self._ridge.max() else self._damping / 4
+        self._damping = self._damping / 4
         while True:
             factor, failed = lapack.dpotrf(self._hessian(x).T, lower=True, overwrite_a=True, clean=False)
             if not failed:
                 return -cho_solve((factor, True), gradient, check_finite=False)
-            self._damping = max(4 * self._damping, self._ridge.max(), EPS)
+            self._damping = max(4 * self._damping, self._ridge.max() / 16, EPS)
 
     def bend(self, step: Array) -> Array:
         """The change of C that keeps K straight on C's support. Without it, steps crawl along a curved valley."""
