@@ -11,12 +11,13 @@ from cvxtopo.directed.identifiability import require_identifiable
 from cvxtopo.directed.likelihood.bootstrap import default_block_length, edge_frequencies
 from cvxtopo.directed.likelihood.choice import Choice, Confounder, choose_model
 from cvxtopo.directed.likelihood.descent import refit
-from cvxtopo.directed.likelihood.fitting import SparseFit, choose_edges
+from cvxtopo.directed.likelihood.fitting import choose_edges
 from cvxtopo.directed.likelihood.information import edge_variances
 from cvxtopo.directed.likelihood.report import ChosenModel, segment_table, verdict
+from cvxtopo.directed.likelihood.search import Selection
 from cvxtopo.directed.likelihood.separation import settled_directions
 from cvxtopo.directed.segments import Segments
-from cvxtopo.errors import InputError
+from cvxtopo.errors import InputError, NotIdentifiableError
 from cvxtopo.samples import square_by_name
 
 Switch = bool | Literal["auto"]
@@ -98,10 +99,10 @@ class LikelihoodSEM(DirectedEstimator):
         choice = self._choose_model(segments)
         shapes = choice.model.shapes
         if shapes is None or not shapes.separated.any():
-            require_identifiable(choice.model.segments, known)
+            _require_identifiable(choice.model.segments, segments, known)
         fit = choose_edges(choice.model, known, init=init, threshold=threshold)
 
-        model, start = fit.model, fit.selection.point
+        model, start = fit.model, fit.point
         evidence = model.evidence(known)
         edges = evidence.edges(start.H)
         descent = refit(model.criterion, start, edges, tol=tol, max_iter=max_iter)
@@ -157,7 +158,7 @@ class LikelihoodSEM(DirectedEstimator):
             raise InputError(f"init must be {len(units)}×{len(units)}, like A, not of shape {init.shape}")
         return init / units
 
-    def _bootstrap(self, fit: SparseFit, known: Array, choice: Choice) -> Array | None:
+    def _bootstrap(self, fit: Selection, known: Array, choice: Choice) -> Array | None:
         if not self.n_bootstrap:
             return None
         shortest = min(map(len, fit.model.segments.samples or ()))
@@ -178,6 +179,20 @@ class LikelihoodSEM(DirectedEstimator):
         return frequencies
 
 
+def _require_identifiable(used: Segments, given: Segments, known: Array) -> None:
+    try:
+        require_identifiable(used, known)
+    except NotIdentifiableError as error:
+        shortest = int(np.argmin(given.lengths))
+        if given.lengths[shortest] > len(known):
+            raise
+        raise NotIdentifiableError(
+            f"{error} The segments may just be too short to show a difference: segment "
+            f"{str(given.labels[shortest])!r} has {given.lengths[shortest]:.0f} rows, and {len(known)} nodes "
+            f"need at least {len(known) + 1} for a covariance of full rank."
+        ) from None
+
+
 def _switch(name: str, value: Any) -> bool | None:
     if isinstance(value, bool | np.bool_):
         return bool(value)
@@ -186,7 +201,7 @@ def _switch(name: str, value: Any) -> bool | None:
     raise InputError(f'{name} must be True, False or "auto", not {value!r}')
 
 
-def _describe(choice: Choice, fit: SparseFit) -> ChosenModel:
+def _describe(choice: Choice, fit: Selection) -> ChosenModel:
     model, labels = fit.model, choice.segments.labels
     shaped = [] if model.shapes is None else np.flatnonzero(model.shapes.theta.any(axis=0))
     return ChosenModel(
@@ -196,5 +211,5 @@ def _describe(choice: Choice, fit: SparseFit) -> ChosenModel:
         segments_set_aside=tuple(labels[m] for m in np.flatnonzero(~choice.used)),
         serial_inflation=choice.serial_inflation,
         dispersion=model.dispersion,
-        z_threshold=float(np.sqrt(fit.selection.threshold)),
+        z_threshold=float(np.sqrt(fit.threshold)),
     )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from cvxtopo.arrays import Array, Mask
-from cvxtopo.directed.likelihood.fitting import SparseFit, choose_edges
+from cvxtopo.directed.likelihood.fitting import choose_edges
 from cvxtopo.directed.likelihood.model import Model, usable_covariances, with_samples
+from cvxtopo.directed.likelihood.search import Selection
 from cvxtopo.selection import bootstrap_rows, generators, run_many
 
 
@@ -18,10 +19,10 @@ def default_block_length(serial_inflation: float, shortest: int) -> int:
 
 
 def edge_frequencies(
-    fit: SparseFit, known: Array, *, count: int, block: int, random_state: Any, n_jobs: int | None
+    fit: Selection, known: Array, *, count: int, block: int, random_state: Any, n_jobs: int | None
 ) -> Array:
     """The share of `count` resamples whose graph has each edge. The model and the threshold are kept."""
-    draw = partial(_edges_of_resample, replace(fit.model), known, fit.selection.threshold, block)
+    draw = partial(_edges_of_resample, replace(fit.model), known, fit.threshold, block)
     return np.mean(run_many(draw, generators(random_state, count), n_jobs=n_jobs, label="bootstrap"), axis=0)
 
 
@@ -33,4 +34,4 @@ def _edges_of_resample(
     resampled = replace(
         model, segments=segments, data=usable_covariances(segments), fixed_dispersion=model.dispersion
     )
-    return choose_edges(resampled.unmixed(), known, threshold=threshold).selection.point.H != 0
+    return choose_edges(resampled.unmixed(), known, threshold=threshold).point.H != 0

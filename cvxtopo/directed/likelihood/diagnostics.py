@@ -14,6 +14,8 @@ FALSE_ALARM_RATE = 1e-4
 _POLLUTION_RATIO = 3.0
 # In deviations; Gaussian inputs hardly ever get there.
 _CLIP = 4.0
+# Over thousands of pairs, the small errors of the chi-square approximation would be significant too.
+_SLIGHT_DISPERSION = 1.1
 _MOST_LAGS = 200
 _MOST_CELLS = 1_000_000
 
@@ -71,7 +73,7 @@ def _clipped(correlations: Array, samples: Array, standardise: Array) -> Array:
 def overdispersion(tests: Array, n_fitted: float) -> float:
     """How many times the chi-squares exceed their degrees of freedom; 1 unless that is significant."""
     freedom = tests.size - n_fitted
-    if freedom < 1 or tests.sum() <= chdtri(freedom, FALSE_ALARM_RATE):
+    if freedom < 1 or tests.sum() <= max(chdtri(freedom, FALSE_ALARM_RATE), _SLIGHT_DISPERSION * freedom):
         return 1.0
     return float(tests.sum() / freedom)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import linear_sum_assignment
 
-from cvxtopo.arrays import EPS, Array, Indices
+from cvxtopo.arrays import EPS, Array, Indices, Mask
 from cvxtopo.directed.diagonalization import Diagonalizer
 from cvxtopo.directed.likelihood.criterion import Point
 from cvxtopo.directed.likelihood.descent import unmix
@@ -95,7 +95,9 @@ class Model:
         if self.fixed_dispersion is not None:
             return self.fixed_dispersion
         fitted_per_pair = 3 if self.confounded else 2 if self.shapes is None else 1
-        return overdispersion(self.tests, fitted_per_pair * self.tests.shape[1])
+        # A fit that leans on borrowed samples does not use up its degrees of freedom.
+        own_share = self.segments.weights @ ~short_segments(self.segments)
+        return overdispersion(self.tests, fitted_per_pair * self.tests.shape[1] * own_share)
 
     @cached_property
     def n_samples(self) -> float:
@@ -124,8 +126,6 @@ class Model:
 
     def aligned_with(self, H: Array) -> "Model":
         """The same model with the rows of G in the order of those of H."""
-        if self.shapes is None and not self.confounded and (self.serial == 1).all():
-            return self
         order = self.rows_of(H)
         shapes = None if self.shapes is None else self.shapes.reordered(order)
         serial = self.serial[np.ix_(order, order)]
@@ -135,11 +135,15 @@ class Model:
         return Evidence(self.criterion, self.n_samples, self.inflation, known)
 
 
+def short_segments(segments: Segments) -> Mask:
+    """The segments with so few samples that a dense row of H could make an input nearly vanish there."""
+    return segments.counts < 2 * len(segments.names) + 10
+
+
 def usable_covariances(segments: Segments) -> Covariances:
     """The covariances, of which the short and the singular have borrowed from the others."""
     R, counts = segments.covariances, segments.counts
-    short = counts < 2 * R.shape[1] + 10
-    short |= [lapack.dpotrf(block.T, lower=True)[1] != 0 for block in R]
+    short = short_segments(segments) | [lapack.dpotrf(block.T, lower=True)[1] != 0 for block in R]
     if short.any():
         levels = np.maximum(np.einsum("mnn->m", R), EPS)
         typical = np.tensordot(segments.weights / levels, R, 1)

@@ -11,8 +11,10 @@ from cvxtopo import progress
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.directed.likelihood.criterion import Point
 from cvxtopo.directed.likelihood.evidence import Evidence
+from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.likelihood.proposal import propose
 from cvxtopo.directed.likelihood.threshold import learnt_threshold, universal_threshold
+from cvxtopo.directed.ordering import stable_twin
 
 _MOST_ROUNDS = 60
 # After this many proposals that looked good and were not, the quadratic model has no more to offer.
@@ -25,19 +27,26 @@ _FEW_CHANGES = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Selection:
+    model: Model
+    """With its inputs in the order of the nodes."""
     point: Point
     threshold: float
     """The chi-square that an edge had to reach."""
+    cost: float
 
 
-def search(evidence: Evidence, start: Array, threshold: float | None = None) -> Selection:
+def search(
+    model: Model, known: Array, start: Array, threshold: float | None, rounds: int = _MOST_ROUNDS
+) -> Selection:
     """Improve the edges of `start` until no move pays. A threshold not given is learnt on the way."""
-    point, updates = evidence.refitted(start), 2 if threshold is None else 0
+    model = model.aligned_with(start)
+    model, evidence, point = _stable(model, model.evidence(known).refitted(start), known)
+    updates = 2 if threshold is None else 0
     if threshold is None:
         threshold = universal_threshold(int(evidence.unknown.sum()))
     tests, barred = evidence.tests(point), np.zeros_like(evidence.unknown)
     finished, failures = False, 0
-    for _ in progress.track(range(_MOST_ROUNDS), "choosing edges"):
+    for _ in progress.track(range(rounds), "choosing edges"):
         edges, strongest = evidence.edges(point.H), float(np.max(tests * (point.H == 0)))
         near = strongest < _NEAR * threshold
         # Until the strong edges are in place, their absence shows in the scores of all others.
@@ -52,9 +61,19 @@ def search(evidence: Evidence, start: Array, threshold: float | None = None) -> 
             barred, failures = barred | toggled, failures + 1
             finished = not toggled.any() or failures >= _MOST_FAILURES
         else:
-            point, tests = better, evidence.tests(better)
+            model, evidence, point = _stable(model, better, known)
+            tests = evidence.tests(point)
             finished = near and toggled.sum() <= _FEW_CHANGES * edges.sum()
-    return Selection(point, threshold)
+    return Selection(model, point, threshold, evidence.cost(point, threshold))
+
+
+def _stable(model: Model, point: Point, known: Array) -> tuple[Model, Evidence, Point]:
+    """Put the rows in the stable order; a row at the wrong node would run off to infinity."""
+    twin = stable_twin(point.H, known)
+    if twin is not point.H:
+        model = model.aligned_with(twin)
+        point = model.criterion(twin)
+    return model, model.evidence(known), point
 
 
 def _improve(

@@ -1,6 +1,5 @@
 """Sparse starting points for the edge search, from a dense fit."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,28 +16,40 @@ from cvxtopo.directed.ordering import row_order, unit_diagonal
 _FALSE_EDGES_PER_NODE = 1
 # For the same reason no two inputs count as mixed by more than this variance, times the samples.
 _LARGEST_MIXING = 30.0
-# Inputs that may be mixed by more than this angle need sparsity to be pulled apart.
+# The standard error of the angle by which two inputs are mixed.
 _LARGEST_TRUSTED_ANGLE = 0.1
 _SPARSE_CHI_SQUARE = 3.0
 _SPARSENING_STEPS = 200
+# The chi-square that the penalised fit may leave ungained.
+_SPARSENING_SLACK = 0.1
 
 
-def starts(model: Model, known: Array, threshold: float | None) -> Iterator[Array]:
-    """One H from the significant entries of the dense fit; where that fit is vague, a second one."""
-    dense, n = model.diagonalizer, model.n_samples
-    level = chdtri(1, min(_FALSE_EDGES_PER_NODE / len(known), 0.05))
-    level = level if threshold is None else min(level, threshold)
-    significant = level * (np.minimum(dense.mixing, _LARGEST_MIXING / n) @ dense.G**2) < dense.G**2
-    yield _ordered(model, dense.G, significant, known)
-    if np.max(dense.mixing * dense.mixing.T) > _LARGEST_TRUSTED_ANGLE**4:
-        pooled = model.segments.pooled
-        noise = np.diag(np.linalg.inv(pooled)) / n
+def significant_start(model: Model, known: Array, threshold: float | None) -> Array:
+    """The entries of the dense fit that may well be edges."""
+    dense, level = model.diagonalizer, chdtri(1, min(_FALSE_EDGES_PER_NODE / len(known), 0.05))
+    variances = np.minimum(dense.mixing, _LARGEST_MIXING / model.n_samples) @ dense.G**2
+    kept = variances * (level if threshold is None else min(level, threshold)) < dense.G**2
+    return _ordered(model, dense.G, kept, known)
 
-        def criterion(H: Array) -> _WithL1:
-            return _WithL1(model.criterion(H), pooled, noise, n)
 
-        sparse = unmix(criterion, criterion(dense.G), tol=np.sqrt(0.1 / n), max_iter=_SPARSENING_STEPS).point
-        yield _ordered(model, sparse.H, sparse.squares > _SPARSE_CHI_SQUARE, known)
+def is_vague(model: Model) -> bool:
+    """Whether the dense fit may have mixed some inputs so much that only sparsity can part them."""
+    mixing = model.diagonalizer.mixing
+    return bool(np.max(mixing * mixing.T) > _LARGEST_TRUSTED_ANGLE**4)
+
+
+def sparsened_start(model: Model, known: Array) -> Array:
+    """The large entries of a dense fit with a light l1 penalty."""
+    pooled, n = model.segments.pooled, model.n_samples
+    noise = np.diag(np.linalg.inv(pooled)) / n
+
+    def criterion(H: Array) -> _WithL1:
+        return _WithL1(model.criterion(H), pooled, noise, n)
+
+    sparse = unmix(
+        criterion, criterion(model.G), tol=np.sqrt(_SPARSENING_SLACK / n), max_iter=_SPARSENING_STEPS
+    ).point
+    return _ordered(model, sparse.H, sparse.squares > _SPARSE_CHI_SQUARE, known)
 
 
 def _ordered(model: Model, G: Array, kept: Mask, known: Array) -> Array:

@@ -13,6 +13,9 @@ _LEAST_PIVOT = 1e-6
 _LEAST_GAIN = 1e-2
 # Two entries less correlated than this gain no more together than apart.
 _LEAST_CORRELATION = 0.1
+# In a nearly singular model rounding can make moves go round in circles.
+_MOST_MOVES_PER_ENTRY = 3
+_MOST_PAIR_SCANS = 8
 # Updates of the table are collected, so that one matrix product applies this many.
 _BATCH = 64
 
@@ -47,7 +50,8 @@ class Subsets:
 
     def moves(self, barred: Mask) -> Iterator[None]:
         """Make improving moves while there are any, pausing after each. `barred` entries stay as they are."""
-        while len(barred):
+        scans = 0
+        for _ in range(_MOST_MOVES_PER_ENTRY * len(barred)):
             gains = np.where(barred, -np.inf, self._gains(slice(None), self._side, self._pivots))
             best = int(np.argmax(gains))
             if gains[best] > _LEAST_GAIN:
@@ -56,7 +60,7 @@ class Subsets:
                 continue
             pairs = self._correlated_pairs(barred)
             gains = self._pair_gains(pairs, self._table[pairs[0], pairs[1]])
-            if not (gains > _LEAST_GAIN).any():
+            if not (gains > _LEAST_GAIN).any() or (scans := scans + 1) > _MOST_PAIR_SCANS:
                 return
             for pair in pairs.T[np.argsort(-gains)[: np.sum(gains > _LEAST_GAIN)]]:
                 if self._pair_gains(pair[:, None], self._row(pair[0])[pair[1:]])[0] > _LEAST_GAIN:

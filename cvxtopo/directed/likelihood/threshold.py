@@ -16,8 +16,8 @@ _SCORES = np.arange(0.025, 10.05, 0.05)
 # Imagined edges of each size, so that a gap in a small sample is not taken for certain.
 _PRIOR_EDGES = np.where(_EFFECTS > 0, 0.2, 1.0)
 _EM_STEPS = 100
-# However dense the graph, an edge must pass the 5% level.
-_LEAST_CHI_SQUARE = 3.84
+# However dense the graph, an edge must pass the 0.5% level: a few pairs say little about the mix.
+_LEAST_CHI_SQUARE = 7.88
 
 
 def universal_threshold(n_pairs: int) -> float:
