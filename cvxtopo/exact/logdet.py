@@ -51,7 +51,7 @@ def solve(
         accuracy = FULL_ACCURACY if isinstance(problem, LatentPrecision) else ACCURACY[conic]
         limit = min(max_iter or ITERATIONS[conic], ITERATIONS[conic])
         outcome = run(model, conic, accuracy=accuracy, max_iter=limit, **OPTIONS[conic])
-        n_iter = outcome.solver_stats.num_iters if outcome.solver_stats else 0
+        n_iter = (outcome.solver_stats and outcome.solver_stats.num_iters) or 0
         answer = _read_answer(unit, model)
         # Clarabel's entries can be off by 1e-4 at a tiny gap, so only SCS's answer is ever final.
         final = conic == "scs" and accuracy == FULL_ACCURACY and outcome.status == cp.OPTIMAL

@@ -32,6 +32,11 @@ class Multipliers:
     L: Array
 
 
+def _inverse(matrix: Array) -> Array:
+    """By LU, since a trial point may be indefinite."""
+    return symmetric_part(np.asarray(np.linalg.inv(matrix), float))
+
+
 class Dual:
     """The dual problem in terms of the vector x."""
 
@@ -113,7 +118,7 @@ class Dual:
     def variables(self, x: Array, L: Array | None = None) -> tuple[dict[str, Array], dict[str, Array]]:
         """The primal values that minimise the Lagrangian at x, and the dual point."""
         U = self._U(x)
-        K = symmetric_part(np.linalg.inv(self.problem.S + U))
+        K = _inverse(self.problem.S + U)
         if self.step:
             Y, M = self._latent_terms(x)
             B = -np.linalg.solve(M, Y)
@@ -136,7 +141,7 @@ class Dual:
     def multipliers(self, x: Array, mu: float, values: Values | None) -> Multipliers:
         """Those of the central path, plus those that primal `values` imply."""
         scalars = mu / self.slacks(x)
-        L = self._cone_barrier(mu) * self._inverse_cone(x) if self.has_cone else self.trace_cost
+        L = self._cone_barrier(mu) * _inverse(self.cone(x)) if self.has_cone else self.trace_cost
         if values is not None:
             C = self._entries(values["C"])
             groups = np.linalg.norm(self.beta * values["W"].T, axis=1) if len(self.beta) else np.empty(0)
@@ -152,7 +157,7 @@ class Dual:
         self._add_product(hessian, K / 2, K)
         gradient[:n] = -self._entries(K if self.has_cone else values["C"])
         if self.has_cone:
-            inverse_cone = self._inverse_cone(x)
+            inverse_cone = _inverse(self.cone(x))
             self._add_product(hessian, multipliers.L / 2, inverse_cone, both_orders=True)
             gradient[:n] -= self._cone_barrier(mu) * self._entries(inverse_cone)
         if self.step:
@@ -176,7 +181,9 @@ class Dual:
         if not self.has_cone:
             return Multipliers(scalars, now.L)
         # The very inverse that the Hessian used: another one's rounding would no longer cancel.
-        L = self._inverse_cone(x) @ (self._cone_barrier(mu) * np.eye(len(now.L)) - self._U(direction) @ now.L)
+        L = _inverse(self.cone(x)) @ (
+            self._cone_barrier(mu) * np.eye(len(now.L)) - self._U(direction) @ now.L
+        )
         return Multipliers(scalars, symmetric_part(L))
 
     def _cone_barrier(self, mu: float) -> float:
@@ -190,9 +197,6 @@ class Dual:
         U = np.zeros_like(self.problem.S)
         U[self.i, self.j] = U[self.j, self.i] = x[: self.n_entries]
         return U
-
-    def _inverse_cone(self, x: Array) -> Array:
-        return symmetric_part(np.linalg.inv(self.cone(x)))
 
     def _V(self, x: Array) -> Array:
         assert self.step
@@ -209,7 +213,7 @@ class Dual:
     def _add_latent_terms(self, x: Array, values: Values, gradient: Array, hessian: Array) -> None:
         assert self.step
         n, W, beta = self.n_entries, values["W"], self.beta.ravel()
-        inverse_M = symmetric_part(np.linalg.inv(self._latent_terms(x)[1]))
+        inverse_M = _inverse(self._latent_terms(x)[1])
         self._add_product(hessian, inverse_M, symmetric_part(W @ values["B"].T), both_orders=True)
         if beta.size:
             gradient[n:] = -beta * W.T.ravel()

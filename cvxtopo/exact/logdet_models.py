@@ -41,8 +41,8 @@ def dilat_step(problem: DiLatStep, *, form: str = "W") -> Model:
     S, T, B0 = problem.S, problem.theta2, problem.B0
     n1, n2 = B0.shape
     if form == "W":
-        C = cp.Variable((n1, n1), symmetric=True, name="C")
-        W = cp.Variable((n1, n2), name="W")
+        C: cp.Expression = cp.Variable((n1, n1), symmetric=True, name="C")
+        W: cp.Expression = cp.Variable((n1, n2), name="W")
         B = W @ problem.theta2_inverse
         log_det_K = cp.log_det(cp.bmat([[C, W], [W.T, T]])) - logdet(T)
         constraints = []

@@ -67,8 +67,11 @@ def settle(problem: LogDetProblem, rough: Candidate) -> Candidate | None:
     x = dual.point(rough.dual)
     if x.size:
         options = {"fatol": SETTLED * problem.size**0.5, "ftol": 0, "maxfev": MAX_SETTLING_STEPS}
-        with np.errstate(all="ignore"):
-            found = root(dual.projected_gradient, x * dual.metric, method="df-sane", options=options)
+        try:
+            with np.errstate(all="ignore"):
+                found = root(dual.projected_gradient, x * dual.metric, method="df-sane", options=options)
+        except LinAlgError:
+            return None
         if not found.success:
             return None
         x = found.x / dual.metric

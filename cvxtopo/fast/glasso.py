@@ -19,8 +19,10 @@ from cvxtopo.threads import blas_threads_for
 
 # Single precision reaches this gap with room to spare, and pays from this order on.
 SINGLE_PRECISION_GAP, SINGLE_PRECISION_ORDER = 1e-8, 100
-# Each lasso is solved to this share of the last sweep's change.
-INNER_SHARE = 0.02
+# Each lasso is solved to a share of the last sweep's change. Correlated nodes leave a lasso far less
+# accurate than its steps suggest, so the share falls to the second figure while the sweeps are slow.
+INNER_SHARE, SMALLEST_INNER_SHARE = 0.02, 1e-3
+SLOW_RATE = 0.15
 FIRST_ACCURACY = {"cold": 1e-2, "warm": 1e-4}
 # Compiled code cannot be interrupted, so it returns after this many rows.
 ROWS_PER_CALL = 256
@@ -34,10 +36,11 @@ class Sweeps:
         # One allocation: fresh pages cost as much as a sweep, and a large block gets huge ones.
         memory: Floats = np.empty((5 * size + 3, size), dtype)
         (W, lower, upper, b), self.scratch = memory[: 4 * size].reshape(4, size, size), memory[4 * size :]
-        index, count = np.empty((size, size), np.uint32), np.empty(size, np.int64)
-        self.problem, self.work = problem, Workspace(W, lower, upper, index, b, count, np.empty(size))
+        support, length = np.empty((size, size), np.uint32), np.empty(size, np.int64)
+        self.problem, self.work = problem, Workspace(W, lower, upper, support, b, length, np.empty(size))
         self.rounding = 4 * float(np.finfo(dtype).eps)
         self.accuracy, self.n_sweeps = FIRST_ACCURACY["cold"], 0
+        self.inner_share, self.last_moved = INNER_SHARE, np.inf
         # Multiplications that take about as long as ADMM does on a hard problem.
         self.effort_left = 40.0 * size**3 + 3e3 * size**2 + 2e6
         prepare(
@@ -56,9 +59,9 @@ class Sweeps:
         present = C != 0
         np.fill_diagonal(present, False)
         rows, columns = np.divmod(np.flatnonzero(present), len(C))
-        work.count[:] = np.bincount(rows, minlength=len(C))
-        places = np.arange(len(rows)) - (work.count.cumsum() - work.count)[rows]
-        work.index[rows, places] = columns
+        work.length[:] = np.bincount(rows, minlength=len(C))
+        places = np.arange(len(rows)) - (work.length.cumsum() - work.length)[rows]
+        work.support[rows, places] = columns
         work.b[rows, places] = -C[rows, columns] * (scale / C.diagonal())[rows] / scale[columns]
         self.accuracy = FIRST_ACCURACY["warm"]
 
@@ -80,7 +83,10 @@ class Sweeps:
             if self.effort_left < 0 or not np.isfinite(moved):
                 return np.nan
         self.effort_left -= 1e4  # the call itself
-        self.accuracy = max(min(INNER_SHARE * moved**0.5, self.accuracy), self.rounding)
+        if moved > SLOW_RATE * self.last_moved:
+            self.inner_share = max(self.inner_share / 3, SMALLEST_INNER_SHARE)
+        self.last_moved = moved
+        self.accuracy = max(min(self.inner_share * moved**0.5, self.accuracy), self.rounding)
         return moved
 
     def read(self) -> tuple[Array, Array]:
@@ -148,7 +154,9 @@ def solve(problem: LogDetProblem, *, tol: float, start: Candidate | None, max_it
 def _covariance_at(problem: LogDetProblem, start: Candidate) -> Array | None:
     C = start.values["C"]
     if start.dual is not None and np.shape(start.dual.get("U", ())) == C.shape and C.diagonal().min() > 0:
-        return problem.S + start.dual["U"]
+        # Along a path of falling penalties, shrinking U keeps S + U definite where clipping it would not.
+        U, limit = start.dual["U"], problem.alpha.max()
+        return problem.S + U * (limit / -U.min() if limit < -U.min() else 1)
     return inverse(C)
 
 

@@ -25,14 +25,14 @@ kernel = njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="
 
 
 class Workspace(NamedTuple):
-    """The dual iterate and its limits, and for each row the first `count` entries of `index` and `b`."""
+    """The dual iterate and its limits, and for each row the first `length` entries of `support` and `b`."""
 
     W: Floats
     lower: Floats
     upper: Floats
-    index: NDArray[np.uint32]
+    support: NDArray[np.uint32]
     b: Floats
-    count: NDArray[np.int64]
+    length: NDArray[np.int64]
     schur: Array
     """1 − bᵀW b for each row: one over the precision's diagonal."""
 
@@ -47,13 +47,13 @@ def prepare(work: Workspace, S: Array, alpha: Array, scale: Array, signed: bool)
             high = np.inf if signed else (s[k] + a[k]) * (unit * scale[k])
             lower[k], upper[k], W[k] = low, high, min(max(low, 0.0), high)
         lower[i], upper[i], W[i] = -np.inf, np.inf, 1
-        work.count[i] = 0
+        work.length[i] = 0
 
 
 @kernel
 def _lasso(work: Workspace, j: int, scratch: Floats, accuracy: float) -> int:
-    """Coordinate descent on row j's list, from which it drops the zeros. Returns the passes made."""
-    W, n, index, b = work.W, np.uint64(work.count[j]), work.index[j], work.b[j]
+    """Coordinate descent on row j's list, from which it drops the zeros. Returns the steps made."""
+    W, n, index, b = work.W, np.uint64(work.length[j]), work.support[j], work.b[j]
     fitted, lower, upper = scratch[0], scratch[1], scratch[2]
     gram = scratch[3:].reshape(-1)
     for k in range(n):
@@ -65,7 +65,7 @@ def _lasso(work: Workspace, j: int, scratch: Floats, accuracy: float) -> int:
         if weight != 0:
             for m in range(n):
                 fitted[m] += weight * gram[at + m]
-    passes, largest = 0, np.inf
+    passes, steps, largest = 0, work.length[j], np.inf
     while largest > accuracy and passes < MAX_PASSES:
         passes, largest = passes + 1, 0.0
         for k in range(n):
@@ -73,7 +73,7 @@ def _lasso(work: Workspace, j: int, scratch: Floats, accuracy: float) -> int:
             new = min(max(others, lower[k]), upper[k]) - others
             change, at = new - b[k], k * n
             if change != 0:
-                b[k], largest = new, max(largest, abs(change))
+                b[k], steps, largest = new, steps + 1, max(largest, abs(change))
                 for m in range(n):
                     fitted[m] += change * gram[at + m]
     kept, explained = 0, 0.0
@@ -82,14 +82,14 @@ def _lasso(work: Workspace, j: int, scratch: Floats, accuracy: float) -> int:
             explained += b[k] * (2.0 * (lower[k] if b[k] > 0 else upper[k]) - fitted[k])
             index[kept], b[kept] = index[k], b[k]
             kept += 1
-    work.count[j], work.schur[j] = kept, 1 - explained
-    return passes
+    work.length[j], work.schur[j] = kept, 1 - explained
+    return int(steps)
 
 
 @kernel
 def _product(work: Workspace, j: int, w: Floats) -> None:
     """w = W b, four rows at a time, and exactly on its limits where b is not zero."""
-    W, n, index, b = work.W, work.count[j], work.index[j], work.b[j]
+    W, n, index, b = work.W, work.length[j], work.support[j], work.b[j]
     for i in range(len(w)):
         w[i] = 0
     for k in range(0, n - 3, 4):
@@ -108,19 +108,19 @@ def _product(work: Workspace, j: int, w: Floats) -> None:
 @kernel
 def _admit(work: Workspace, j: int, w: Floats) -> float:
     """Clip w to its limits and list the entries that broke them. Returns the largest breach."""
-    lower, upper, n, largest = work.lower[j], work.upper[j], work.count[j], 0.0
+    lower, upper, n, largest = work.lower[j], work.upper[j], work.length[j], 0.0
     breaches = np.int32(0)
     for i in range(len(w)):
         breaches = np.int32(breaches + np.int32((w[i] < lower[i]) | (w[i] > upper[i])))
-    i = np.uint64(0)
+    at: Any = np.uint64(0)  # unsigned, so that numba leaves out the test for a negative index
     while breaches:
-        if (w[i] < lower[i]) | (w[i] > upper[i]):
-            inside = min(max(w[i], lower[i]), upper[i])
-            w[i], largest = inside, max(largest, abs(w[i] - inside))
-            work.index[j, n], work.b[j, n] = i, 0
+        if (w[at] < lower[at]) | (w[at] > upper[at]):
+            inside = min(max(w[at], lower[at]), upper[at])
+            w[at], largest = inside, max(largest, abs(w[at] - inside))
+            work.support[j, n], work.b[j, n] = at, 0
             n, breaches = n + 1, breaches - 1
-        i += np.uint64(1)
-    work.count[j] = n
+        at += np.uint64(1)
+    work.length[j] = n
     return largest
 
 
@@ -132,16 +132,16 @@ def sweep(work: Workspace, scratch: Floats, first: int, last: int, accuracy: flo
     for begin in range(first, last, BLOCK):
         end = min(begin + BLOCK, last)
         for j in range(begin, end):
-            if work.count[j] == 0:
+            if work.length[j] == 0:
                 _product(work, j, w)
                 _admit(work, j, w)
             for _ in range(MAX_PASSES):
-                n = work.count[j]
+                n = work.length[j]
                 for k in range(n):
-                    row = work.index[j, k]
+                    row = work.support[j, k]
                     for pending in range(np.uint64(begin), np.uint64(j)):
                         W[row, pending] = W[pending, row]
-                effort += n * (n * _lasso(work, j, scratch, accuracy) + size)
+                effort += n * (_lasso(work, j, scratch, accuracy) + size)
                 _product(work, j, w)
                 if not _admit(work, j, w) > 3 * accuracy:
                     break
@@ -181,7 +181,7 @@ def read_answer(
         U[j, j] = alpha[j, j]
     for j in range(size):
         C[j, j] = scale[j] ** 2 / work.schur[j]
-        for k in range(work.count[j]):
-            i = work.index[j, k]
+        for k in range(work.length[j]):
+            i = work.support[j, k]
             C[i, j] = C[j, i] = C[j, i] - work.b[j, k] * scale[i] * scale[j] / (2 * work.schur[j])
             U[i, j] = U[j, i] = alpha[j, i] if work.b[j, k] < 0 else -alpha[j, i]

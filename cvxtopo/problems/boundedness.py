@@ -7,7 +7,7 @@ here look for U or D. All but the first take S and alpha normalised to a unit di
 
 import numpy as np
 
-from cvxtopo.arrays import Array, soft_threshold
+from cvxtopo.arrays import Array, Indices, soft_threshold
 from cvxtopo.errors import UnboundedError
 from cvxtopo.problems.definite import cholesky, eigh, from_spectrum, smallest_eigenvalue
 
@@ -123,7 +123,7 @@ def _explanation(S: Array, direction: Array) -> str:
     return f"the problem is unbounded: {cause} and the penalties are too small to make up for it"
 
 
-def _columns(indices: Array) -> str:
+def _columns(indices: Indices) -> str:
     listed = ", ".join(map(str, indices[:NAMED_COLUMNS]))
     rest = f" and {len(indices) - NAMED_COLUMNS} more" if len(indices) > NAMED_COLUMNS else ""
     return f"column{'s' * (len(indices) > 1)} {listed}{rest}"

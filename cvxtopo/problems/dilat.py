@@ -90,7 +90,7 @@ class DiLatStep(LogDetProblem):
     @cached_property
     def theta2_root(self) -> Array:
         """The lower Cholesky factor of theta2."""
-        return np.linalg.cholesky(self.theta2)
+        return np.asarray(np.linalg.cholesky(self.theta2), float)
 
     @cached_property
     def theta2_inverse(self) -> Array:
@@ -135,13 +135,11 @@ class DiLatStep(LogDetProblem):
     def dual_guess(self, values: Values, covariance: Array) -> dict[str, Array]:
         B = values["B"]
         V = 2 * (self.S @ self.B0 - covariance @ B - self.trace_weight * B)
-        # As for U: a push along each column of W that is clearly not zero. Stopping at 1% outside
-        # the ball keeps the direction that V already has, which costs least.
+        # As for U: lengthen V where the column of W is clearly not zero, so that it ends on the sphere.
         curvature = 2 * np.outer(covariance.diagonal(), self.theta2_inverse.diagonal())
-        push = curvature * (B @ self.theta2)
-        lengths = column_norms(V)
-        growth = np.divide(np.einsum("ij,ij->j", V, push), lengths**2, out=0 * lengths, where=lengths > 0)
-        return super().dual_guess(values, covariance) | {"V": V * (1 + np.maximum(growth, 0))}
+        push = np.einsum("ij,ij->j", V, curvature * (B @ self.theta2))
+        growth = np.divide(push, column_norms(V) ** 2, out=np.zeros_like(push), where=push > 0)
+        return super().dual_guess(values, covariance) | {"V": V * (1 + growth)}
 
     def _fits(self, dual: Values | None) -> bool:
         return dual is not None and super()._fits(dual) and np.shape(dual.get("V", ())) == self.B0.shape
@@ -151,10 +149,12 @@ class DiLatStep(LogDetProblem):
         factor = cholesky(covariance + self.trace_weight * np.eye(self.size))
         if factor is None:
             return -np.inf
-        V = dual["V"] / np.maximum(column_norms(dual["V"] / self.beta), 1) if np.any(self.beta) else 0
+        V = np.zeros_like(self.B0)
+        if np.any(self.beta):
+            V = dual["V"] / np.maximum(column_norms(dual["V"] / self.beta), 1)
         centre = self.B0 @ self.theta2_root
         pull = self.S @ centre
-        Y = (V @ self.theta2_root / 2 if np.any(self.beta) else 0) - pull
+        Y = V @ self.theta2_root / 2 - pull  # times the root of T, so that the trace is a sum of squares
         whitened, _ = lapack.dtrtrs(factor, Y, lower=True)
         return self.size + logdet(covariance) + float(np.vdot(pull, centre) - np.square(whitened).sum())
 
