@@ -216,3 +216,12 @@ def test_help_imports_nothing_heavy():
     )
     assert "--segment-column" in done.stdout
     assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize("command", main.commands)
+def test_the_reference_names_every_option(command):
+    reference = (Path(__file__).parents[1] / "docs" / "cli.md").read_text("utf-8")
+    options = [option for option in main.commands[command].params if option.param_type_name == "option"]
+    assert options
+    for option in options:
+        assert any(f"`{flag}" in reference for flag in option.opts + option.secondary_opts), option.name
