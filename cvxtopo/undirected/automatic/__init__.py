@@ -36,6 +36,8 @@ class AutomaticFit:
     W: Array
     B: Array
     edge_probability: Array
+    l1_weights: Array
+    """Weights on the non-zeros of [C, W] under which an l1 penalty has the slope of the refit's ridge."""
     history: pd.DataFrame
     converged: bool
     notes: tuple[str, ...]
@@ -57,26 +59,35 @@ def fit_automatically(
     (R, observed), (T, hidden) = canonical(R), canonical(theta2)
     n, n_samples = len(R), float(min(n_samples, MOST_EFFECTIVE_SAMPLES))
     shrinkage = _PRIOR_SAMPLES / (n_samples + _PRIOR_SAMPLES) * min(1, n / n_samples) ** 4
-    R = R + max(shrinkage, _LEAST_SHRINKAGE) * (np.eye(n) - R)
+    shrunk = R + max(shrinkage, _LEAST_SHRINKAGE) * (np.eye(n) - R)
     with one_blas_thread():
-        probability, chain = sample_graphs(R, T, n_samples, random_state)
+        probability, chain = sample_graphs(shrunk, T, n_samples, random_state)
         edges = best_edges(probability)
         chain.confine(edges, _CLOSING_ROUNDS)
-        fit = refit(chain.S, T, chain.X, n_samples, tol=tol, max_iter=max_iter or _MAX_ITER)
+        units = np.outer(chain.scale, np.append(chain.scale, np.ones(len(T))))
+        fit = refit(R * units[:, :n], T, chain.X, n_samples, tol=tol, max_iter=max_iter or _MAX_ITER)
 
-    back, scale = np.argsort(observed), chain.scale
-    C = (fit.X[:, :n] * np.outer(scale, scale))[np.ix_(back, back)]
-    W = (fit.X[:, n:] * scale[:, None])[np.ix_(back, np.argsort(hidden))]
+    back = np.argsort(observed)
+    given_order = np.ix_(back, np.append(back, n + np.argsort(hidden)))
+    C, W = np.hsplit((fit.X * units)[given_order], [n])
     history = pd.DataFrame(fit.history, columns=["objective", "stationarity"])
-    history["objective"] -= 2 * np.log(scale).sum()
+    history["objective"] -= 2 * np.log(chain.scale).sum()
     false, missed = (1 - probability[edges]).sum() / 2, probability[~edges].sum() / 2
     notes = (
         "Edges were chosen by their posterior probability: "
         f"expect about {false:.1f} of them to be false and {missed:.1f} to be missed.",
         "The links to hidden nodes are one of many sets that explain the data about equally well.",
     )
-    B = np.linalg.solve(theta2, W.T).T
-    return AutomaticFit(C, W, B, probability[np.ix_(back, back)], history, fit.history[-1][1] <= tol, notes)
+    return AutomaticFit(
+        C=C,
+        W=W,
+        B=np.linalg.solve(theta2, W.T).T,
+        edge_probability=probability[np.ix_(back, back)],
+        l1_weights=(fit.l1_weights / units)[given_order],
+        history=history,
+        converged=fit.history[-1][1] <= tol,
+        notes=notes,
+    )
 
 
 def best_edges(probability: Array) -> Mask:

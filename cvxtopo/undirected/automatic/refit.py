@@ -20,9 +20,10 @@ _BLOCK = 256
 
 @dataclass(frozen=True, eq=False)
 class Refit:
-    """X = [C, W], and the objective and stationarity at each iterate."""
+    """X = [C, W], half the ridge's slope in each entry, and the objective and stationarity at each iterate."""
 
     X: Array
+    l1_weights: Array
     history: list[tuple[float, float]]
 
 
@@ -61,7 +62,7 @@ def _minimise(fit: "_Likelihood", start: Array, tol: float, max_iter: int) -> Re
         else:
             break
         x, value = moved, trial
-    return Refit(fit.unpack(x), history)
+    return Refit(fit.unpack(x), fit.unpack(fit.ridge * np.abs(x)), history)
 
 
 class _Likelihood:
@@ -74,7 +75,7 @@ class _Likelihood:
         self._S, self._T_inverse, self._shape = S, T_inverse, start.shape
         self._rows, self._columns = np.nonzero(np.triu(start) + np.eye(*start.shape))
         self._on_diagonal = self._rows == self._columns
-        self._ridge = ridge[self._columns] * ~self._on_diagonal
+        self.ridge = ridge[self._columns] * ~self._on_diagonal
         self.rounding = 16 * EPS * len(S) * max(1.0, S.max())
         self._damping = 0.0
 
@@ -94,7 +95,7 @@ class _Likelihood:
 
     def value(self, x: Array) -> float:
         K = self._precision(x)[0]
-        return float(np.vdot(self._S, K) - logdet(K) + self._ridge @ x**2)
+        return float(np.vdot(self._S, K) - logdet(K) + self.ridge @ x**2)
 
     def slope(self, x: Array) -> tuple[Array, Array]:
         """The gradient, and the diagonal of the Fisher information."""
@@ -103,8 +104,8 @@ class _Likelihood:
         assert covariance is not None
         mixed = covariance @ U
         self._moments = covariance, mixed, U.T @ mixed
-        information = covariance[i, i] * self._moments[2][j, j] + mixed[i, j] ** 2 + self._ridge
-        return 2 * ((self._S @ U - mixed)[i, j] + self._ridge * x), 2 * information
+        information = covariance[i, i] * self._moments[2][j, j] + mixed[i, j] ** 2 + self.ridge
+        return 2 * ((self._S @ U - mixed)[i, j] + self.ridge * x), 2 * information
 
     def newton_step(self, x: Array, gradient: Array) -> Array:
         """The step at the last `slope`. The curvature of W T⁻¹ Wᵀ counts as far as the Hessian stays definite."""
@@ -113,7 +114,7 @@ class _Likelihood:
             factor, failed = lapack.dpotrf(self._hessian(x).T, lower=True, overwrite_a=True, clean=False)
             if not failed:
                 return -cho_solve((factor, True), gradient, check_finite=False)
-            self._damping = max(4 * self._damping, self._ridge.max() / 16, EPS)
+            self._damping = max(4 * self._damping, self.ridge.max() / 16, EPS)
 
     def bend(self, step: Array) -> Array:
         """The change of C that keeps K straight on C's support. Without it, steps crawl along a curved valley."""
@@ -126,7 +127,7 @@ class _Likelihood:
         i, j, n = self._rows, self._columns, len(self._S)
         # Along the bent path, only the ridge feels the second-order term on C's support.
         support = self.unpack(np.ones(len(x)))[:, :n] != 0
-        misfit = np.where(support, self.unpack(self._ridge * x)[:, :n], covariance - self._S)
+        misfit = np.where(support, self.unpack(self.ridge * x)[:, :n], covariance - self._S)
         hidden = np.zeros(atoms.shape)
         hidden[n:, n:] = self._T_inverse
         hessian = np.empty((len(i), len(i)))
@@ -138,7 +139,7 @@ class _Likelihood:
                 + mixed[a][:, j] * mixed.T[b][:, i]
                 + misfit[a][:, i] * hidden[b][:, j]
             )
-        hessian[np.diag_indices(len(i))] += 2 * (self._ridge + self._damping)
+        hessian[np.diag_indices(len(i))] += 2 * (self.ridge + self._damping)
         return hessian
 
     def _precision(self, x: Array) -> tuple[Array, Array]:
