@@ -6,6 +6,7 @@ from sklearn.covariance import graphical_lasso
 
 import cvxtopo as ct
 from cvxtopo.exact.conic import run
+from cvxtopo.fast.glasso import Sweeps
 from reference_tests.logdet_cases import (
     KINDS,
     covariance,
@@ -90,6 +91,17 @@ def test_sweeps_solve_a_larger_problem_without_admm_in_either_precision(kind, to
     for name, value in admm.values.items():
         assert relative_error(fast.values[name], value) < (1e-3 if tol == 1e-8 else 1e-6)
     assert ct.solve(problem, "fast", tol=tol, start=fast).n_iter <= max(2, fast.n_iter / 2)
+
+
+def test_sweeps_that_stall_in_single_precision_finish_in_double(monkeypatch):
+    promotions, promote = [], Sweeps.continue_in_double_precision
+    monkeypatch.setattr(Sweeps, "continue_in_double_precision", lambda self: promotions.append(promote(self)))
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=(200, 500)) + 2.2 * rng.normal(size=(200, 1))
+    solution = ct.solve(ct.SparsePrecision(np.corrcoef(samples, rowvar=False), 0.07), "fast")
+    assert solution.converged
+    assert len(promotions) == 1
+    assert solution.state is None  # ADMM was not needed
 
 
 def test_the_sweeps_cross_the_boundary_between_calls():

@@ -19,6 +19,7 @@ from cvxtopo.problems.definite import cholesky, eigh, from_spectrum, inverse
 from cvxtopo.problems.dilat import DiLatStep, column_norms
 from cvxtopo.problems.logdet import LogDetProblem, symmetric_part
 from cvxtopo.problems.precision import LatentPrecision
+from cvxtopo.progress import track
 
 # The root mean square, over nodes, of a residual that is the error of C, whose diagonal is near 1.
 SETTLED = 1e-11
@@ -27,6 +28,8 @@ MAX_SETTLING_STEPS = 1000
 TIE = 10 * SETTLED
 MAX_NEWTON_STEPS = 200
 FIRST_BARRIER = 0.1
+# With this many unknowns the Newton steps take long enough to show their progress.
+SMALLEST_TRACKED = 3000
 # Below this mean of slack × multiplier the slacks are rounding.
 SMALLEST_BARRIER = 1e-19
 # The barrier function cannot show changes below this share of its size.
@@ -83,7 +86,8 @@ def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Itera
     dual = Dual(problem)
     x, multipliers, mu = _start(dual, rough, gap)
     ceiling = FIRST_BARRIER
-    for _ in range(MAX_NEWTON_STEPS if x.size else 0):
+    steps = range(MAX_NEWTON_STEPS if x.size else 0)
+    for _ in track(steps, "Newton steps") if x.size >= SMALLEST_TRACKED else steps:
         gradient, hessian = dual.newton_system(x, multipliers, mu)
         try:
             direction = -cho_solve(cho_factor(hessian.T, overwrite_a=True, check_finite=False), gradient)

@@ -22,7 +22,7 @@ SINGLE_PRECISION_GAP, SINGLE_PRECISION_ORDER = 1e-8, 100
 # Each lasso is solved to a share of the last sweep's change. Correlated nodes leave a lasso far less
 # accurate than its steps suggest, so the share falls to the second figure while the sweeps are slow.
 INNER_SHARE, SMALLEST_INNER_SHARE = 0.02, 1e-3
-SLOW_RATE = 0.15
+SLOW_RATE, STALLED_RATE = 0.15, 0.7
 FIRST_ACCURACY = {"cold": 1e-2, "warm": 1e-4}
 # Compiled code cannot be interrupted, so it returns after this many rows.
 ROWS_PER_CALL = 256
@@ -32,20 +32,31 @@ class Sweeps:
     """The state of block coordinate ascent on one problem, in units where W has a unit diagonal."""
 
     def __init__(self, problem: LogDetProblem, dtype: type) -> None:
-        size = problem.size
+        self.problem, self.n_sweeps, self.inner_share = problem, 0, INNER_SHARE
+        # Multiplications that take about as long as ADMM does on a hard problem.
+        self.effort_left = 40.0 * problem.size**3 + 3e3 * problem.size**2 + 2e6
+        self._allocate(dtype)
+
+    def _allocate(self, dtype: type) -> None:
+        problem, size = self.problem, self.problem.size
         # One allocation: fresh pages cost as much as a sweep, and a large block gets huge ones.
         memory: Floats = np.empty((5 * size + 3, size), dtype)
         (W, lower, upper, b), self.scratch = memory[: 4 * size].reshape(4, size, size), memory[4 * size :]
         support, length = np.empty((size, size), np.uint32), np.empty(size, np.int64)
-        self.problem, self.work = problem, Workspace(W, lower, upper, support, b, length, np.empty(size))
-        self.rounding = 4 * float(np.finfo(dtype).eps)
-        self.accuracy, self.n_sweeps = FIRST_ACCURACY["cold"], 0
-        self.inner_share, self.last_moved = INNER_SHARE, np.inf
-        # Multiplications that take about as long as ADMM does on a hard problem.
-        self.effort_left = 40.0 * size**3 + 3e3 * size**2 + 2e6
+        self.work = Workspace(W, lower, upper, support, b, length, np.empty(size))
+        self.dtype, self.rounding = dtype, 4 * float(np.finfo(dtype).eps)
+        self.accuracy, self.last_moved, self.stalled = FIRST_ACCURACY["cold"], np.inf, False
         prepare(
             self.work, problem.S, problem.alpha, problem.node_scale, isinstance(problem, LaplacianPrecision)
         )
+
+    def continue_in_double_precision(self) -> None:
+        """Carry on from the present point."""
+        (C, U), accuracy = self.read(), self.accuracy
+        del self.work, self.scratch
+        self._allocate(np.float64)
+        self.start_at(C, self.problem.S + U)
+        self.accuracy = accuracy
 
     def start_cautiously(self) -> None:
         """Start W at S, which is slower, but never indefinite unless S is."""
@@ -85,6 +96,9 @@ class Sweeps:
         self.effort_left -= 1e4  # the call itself
         if moved > SLOW_RATE * self.last_moved:
             self.inner_share = max(self.inner_share / 3, SMALLEST_INNER_SHARE)
+        self.stalled = moved == 0 or (
+            self.accuracy == self.rounding and moved > STALLED_RATE * self.last_moved
+        )
         self.last_moved = moved
         self.accuracy = max(min(self.inner_share * moved**0.5, self.accuracy), self.rounding)
         return moved
@@ -162,17 +176,18 @@ def _covariance_at(problem: LogDetProblem, start: Candidate) -> Array | None:
 
 def _converge(sweeps: Sweeps, tol: float, limit: int) -> Candidate | None:
     """A certified answer, or a feasible one at the limit; None if the sweeps fail."""
-    problem, forecast = sweeps.problem, Forecast(tol, sweeps.work.W.dtype.type)
+    problem, forecast = sweeps.problem, Forecast(tol, sweeps.dtype)
     while np.isfinite(moved := sweeps.sweep()):
-        stalled = moved <= problem.size * sweeps.rounding**2
-        if forecast.near(moved) or stalled or sweeps.n_sweeps == limit:
+        if forecast.near(moved) or sweeps.stalled or sweeps.n_sweeps == limit:
             C, U = sweeps.read()
             with blas_threads_for(problem.size):
                 answer = logdet_admm.graded(problem, {"C": C}, {"U": U}, sweeps.n_sweeps)
             gap = logdet_admm.gap_of(problem, answer)
             if gap <= tol or (np.isfinite(gap) and sweeps.n_sweeps == limit):
                 return answer
-            if stalled or sweeps.n_sweeps == limit:
+            if sweeps.n_sweeps == limit or (sweeps.stalled and sweeps.dtype is np.float64):
                 break
+            if sweeps.stalled:
+                sweeps.continue_in_double_precision()
             forecast.missed(gap)
     return None

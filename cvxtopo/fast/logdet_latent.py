@@ -15,6 +15,8 @@ from cvxtopo.arrays import Array
 from cvxtopo.fast import logdet_admm
 from cvxtopo.fast.anderson import Anderson
 from cvxtopo.problems.base import Candidate
+from cvxtopo.problems.definite import inverse
+from cvxtopo.problems.logdet import symmetric_part
 from cvxtopo.problems.precision import LatentPrecision, SparsePrecision
 from cvxtopo.threads import blas_threads_for
 
@@ -22,7 +24,11 @@ from cvxtopo.threads import blas_threads_for
 SMALLEST_ORDER = 60
 # About what ADMM's whole solve costs.
 MAX_ROUNDS = 50
+# A problem that needs more is ill-conditioned enough for single precision to hold it back.
+SINGLE_PRECISION_ROUNDS = 15
 SWEEPS_PER_ROUND = 2
+# Bringing U into the cone loosens the bound about this much.
+GAP_PER_SQUARED_ERROR = 5
 
 
 def solve(
@@ -48,12 +54,15 @@ def _alternate(
 
     dtype, pairs = working_precision(problem, tol), np.outer(problem.node_scale, problem.node_scale)
     S, alpha = problem.S * pairs, problem.alpha * pairs
-    excess = (S - np.diag(problem.beta * pairs.diagonal())).astype(dtype)
-    C, covariance = np.eye(problem.size) if start is None else start.values["C"] / pairs, None
+    excess = S - np.diag(problem.beta * pairs.diagonal())
+    C = np.eye(problem.size) if start is None else symmetric_part(start.values["C"]) / pairs
+    covariance = None if start is None else inverse(C)
     anderson, forecast, answer, n_rounds = Anderson(5), Forecast(tol, dtype), None, 0
     try:
-        M = _hidden_part(excess, C)[0]
+        M = _hidden_part(excess.astype(dtype), C)[0]
         for n_rounds in range(1, limit + 1):
+            if n_rounds > SINGLE_PRECISION_ROUNDS:
+                dtype = np.float64
             if not ((S - M).diagonal() + alpha.diagonal()).min() > 0:
                 break
             sweeps = Sweeps(SparsePrecision.unchecked(S - M, alpha), dtype)
@@ -64,9 +73,10 @@ def _alternate(
                     return answer, n_rounds
             C, U = sweeps.read()
             covariance = sweeps.problem.S + U
-            explained, root = _hidden_part(excess, C)
+            explained, root = _hidden_part(excess.astype(dtype), C)
             step = explained - M
-            if forecast.near(moved + float(np.vdot(step, step)) / problem.size) or n_rounds == limit:
+            moved += float(np.vdot(step, step)) / problem.size
+            if forecast.near(GAP_PER_SQUARED_ERROR * moved) or n_rounds == limit:
                 values = {"C": C * pairs, "L": root @ root.T * pairs}
                 answer = logdet_admm.graded(problem, values, {"U": U / pairs}, n_rounds)
                 if (gap := logdet_admm.gap_of(problem, answer)) <= tol:

@@ -18,7 +18,8 @@ from cvxtopo.problems.definite import cholesky, logdet, range_basis
 from cvxtopo.problems.logdet import FEASIBILITY_TOLERANCE, LogDetProblem, Weight, relative_to_diagonal
 from cvxtopo.problems.sparse_logdet import as_sparse, logdet_by_elimination, logdet_near_inverse
 
-COMPLEMENTARY_STEPS = 10
+# Conjugate gradients stop when the squared residual has fallen this far, or after so many steps.
+COMPLEMENTARY_GOAL, COMPLEMENTARY_STEPS = 1e-8, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,14 +149,17 @@ class LatentPrecision(LogDetProblem):
         if not basis.size:
             return U
         basis *= deviation[:, None]
-        free = (np.abs(U) < self.alpha) / np.outer(deviation, deviation) ** 2
+        free = (np.abs(U) < (1 - FEASIBILITY_TOLERANCE) * self.alpha) / np.outer(deviation, deviation) ** 2
         residual = search = -basis.T @ (U + self.beta * np.eye(self.size)) @ basis
         moved, first = U, float(np.vdot(residual, residual))
         left = first
         for _ in range(COMPLEMENTARY_STEPS):
             move = free * (basis @ search @ basis.T)
             image = basis.T @ move @ basis
-            if not (curvature := np.vdot(search, image)) > 1e-6 * left or left < 1e-8 * first:
+            if (
+                not (curvature := np.vdot(search, image)) > COMPLEMENTARY_GOAL * left
+                or left < COMPLEMENTARY_GOAL * first
+            ):
                 break
             moved, residual = moved + left / curvature * move, residual - left / curvature * image
             left, before = float(np.vdot(residual, residual)), left
