@@ -171,8 +171,8 @@ class UndirectedEstimator(BaseEstimator, ABC):
         R = data.S if data.samples is not None else repaired(data.S)
         usable = replace(data, S=R)
         usable.require_distinct_columns()
-        scan = self._scan(usable, proposing_alphas(R, data.n_samples), latents)
-        choice = by_refit(scan, positive=self._only_positive_edges)
+        alphas = proposing_alphas(R, data.n_samples, latent=self._latent_name is not None)
+        choice = by_refit(self._scan(usable, alphas, latents), positive=self._only_positive_edges)
         if R is data.S:
             return choice
         note = "The covariance is indefinite, so its smallest eigenvalues were raised first."

@@ -13,6 +13,7 @@ from cvxtopo.problems.definite import eigh, from_spectrum
 from cvxtopo.problems.dilat import column_norms
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.logdet import symmetric_part
+from cvxtopo.undirected.fit import deviance
 from cvxtopo.undirected.rotation import frame, principal_axes
 
 # Iterations between changes of units, of the selected latent nodes and of rho.
@@ -33,6 +34,8 @@ class State:
     rows: Array
     """The units to work in: a column whose outer product gives K a unit diagonal."""
     residual: float = np.inf
+    value: float = np.inf
+    """The Lagrangian. It estimates F even while `C − L` is not yet positive definite."""
 
 
 @dataclass(eq=False)
@@ -70,10 +73,15 @@ class JointADMM:
         multiplier = np.clip(image[:, :size], -limit, limit)
         full = np.zeros_like(state.W)
         full[:, nodes] = W / rows
-        C = (image[:, :size] - multiplier) / pairs
-        return State(
-            symmetric_part(C), full, rho * multiplier * pairs, rows / np.sqrt(K.diagonal())[:, None], residual
-        )
+        C, U = symmetric_part(image[:, :size] - multiplier) / pairs, rho * multiplier * pairs
+        value = self._lagrangian(K / pairs, C, L / pairs, full, U)
+        return State(C, full, U, rows / np.sqrt(K.diagonal())[:, None], residual, value)
+
+    def _lagrangian(self, K: Array, C: Array, L: Array, W: Array, U: Array) -> float:
+        objective = self.objective
+        penalty = np.vdot(objective.alpha, np.abs(C)) + objective.beta * column_norms(W).sum()
+        rest = objective.trace_weight * L.trace() + np.vdot(U, K - C + L)
+        return deviance(objective.S, K) + float(penalty + rest)
 
     def _latent_update(self, W: Array, target: Array, block: Array, rows: Array) -> tuple[Array, Array]:
         """L and W after the best rotation and a Gauss–Newton step on `rho/2 ‖L − target‖²` plus W's penalties."""

@@ -50,25 +50,25 @@ class Leap:
         state = self._settled(State(point.C, point.W, U, K.diagonal()[:, None] ** -0.5), _ROUGH_RESIDUAL)
         if objective.beta:
             state = self._with_best_rank(state)
-        guess = self._polished(state)
-        if objective.value(guess.C, guess.B, guess.W) > objective.value(point.C, point.B, point.W):
+        state = self._polished(state)
+        if state.value > objective.value(point.C, point.B, point.W):
             self._admm.rho *= _RHO_GROWTH
-        return guess
+        return self._iterate(state)
 
     def _settled(self, state: State, goal: float) -> State:
         """The first state with a residual of `goal`; failing that, the one with the least F."""
-        best, least, last, rose = state, np.inf, np.inf, False
+        best, rose = None, False
         for count in progress.track(range(_MOST_ROUNDS), "leaping"):
             mixing = not rose and (state.residual <= _ROUGH_RESIDUAL or count >= _MOST_PLAIN_ROUNDS)
             before, state = state, self._admm.round(self._reselected(state), goal, mixing=mixing)
             if state.residual <= goal:
                 return state
-            if (value := self._value(state)) < least:
-                best, least = state, value
-            rose, last = value >= last and state.residual > max(before.residual / 2, _ROUGH_RESIDUAL), value
+            if best is None or state.value < best.value:
+                best = state
+            rose = state.value >= before.value and state.residual > max(before.residual / 2, _ROUGH_RESIDUAL)
             if rose and not mixing:
                 self._admm.rho *= _RHO_GROWTH
-        return best
+        return best or state
 
     def _with_best_rank(self, state: State) -> State:
         """F has local minima of many ranks, so drop L's weakest factors for as long as that pays.
@@ -79,7 +79,7 @@ class Leap:
         while (Z := self._factors(state)).shape[1] > 1:
             W = cheapest_factor(Z[:, min(count, Z.shape[1] - 1) :], self._theta2_inverse)
             trial = self._settled(replace(state, W=W, residual=np.inf), _ROUGH_RESIDUAL)
-            if self._value(trial) < self._value(state):
+            if trial.value < state.value:
                 state, count = trial, 2 * count
             elif count > 1:
                 count = 1
@@ -87,7 +87,7 @@ class Leap:
                 break
         return state
 
-    def _polished(self, state: State) -> Iterate:
+    def _polished(self, state: State) -> State:
         """Tighten ADMM's residual until F's own is small, which takes more where K is ill-conditioned."""
         goal = self._goal
         while True:
@@ -95,17 +95,13 @@ class Leap:
             guess = self._iterate(state)
             stationarity = self._objective.stationarity(guess.C, guess.B, guess.W)
             if stationarity <= self._goal or not _ROUNDING_RESIDUAL < state.residual <= goal:
-                return guess
+                return state
             goal = state.residual * max(self._goal / stationarity, 1e-3) / 2
 
     def _iterate(self, state: State) -> Iterate:
         lengths = column_norms(state.W * state.rows) * np.sqrt(self._theta2_inverse.diagonal())
         W = np.where(lengths < _DEAD_NORM, 0, state.W)
         return Iterate(state.C, W @ self._theta2_inverse, W)
-
-    def _value(self, state: State) -> float:
-        point = self._iterate(state)
-        return self._objective.value(point.C, point.B, point.W)
 
     def _factors(self, state: State) -> Array:
         """The orthogonal, growing columns Z of `L = Z Zᵀ`, without the dead ones."""

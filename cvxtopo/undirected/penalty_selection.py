@@ -187,8 +187,11 @@ def by_stability(scan: Scan) -> Choice:
 
     shares = map(frequency, range(len(scan.alphas)))
     instability = [2 * np.sum(share * (1 - share)) / max(order * (order - 1), 1) for share in shares]
-    path = _scored_path(scan, latent, np.maximum.accumulate(instability))
-    position = max(sum(point.score <= MOST_INSTABILITY for point in path) - 1, 0)
+    path = _scored_path(scan, latent, np.array(instability))
+    # Past the peak the graph steadies only by filling up. Before it, a lesser hump is true edges entering.
+    sparse = [position for position in range(np.argmax(instability) + 1) if path[position].n_edges] or [0]
+    stable = [position for position in sparse if instability[position] <= MOST_INSTABILITY]
+    position = stable[-1] if stable else min(sparse, key=instability.__getitem__)
     note = f"Penalties chosen by the stability of the edges in {SUBSAMPLES} subsamples."
     return Choice.at(path[position], _fit_at(scan, path[position]), path, note, frequency=frequency(position))
 

@@ -5,6 +5,7 @@ shrinkage of the strong. Testing and refitting without the penalty removes both 
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -20,7 +21,9 @@ from cvxtopo.undirected.stepwise import improved, most_neighbours, price_of_edge
 FORBIDDING_WEIGHT = 2.0
 # With fewer samples than nodes a refit need not exist. This weight, over the sample count, sees to it.
 _BOUNDING_WEIGHT = 0.01
-_PROPOSALS = 4
+# Proposals rarely end in different graphs, so past this many nodes only the two extremes are tried.
+_PROPOSALS, _MANY_NODES = 4, 200
+_AMPLE_SAMPLES_PER_NODE = 20
 # Edges and latent part are fitted in turn at most this often.
 _ROUNDS = 4
 # Richer latent parts are not tried once this many of higher rank have each done worse than the one before.
@@ -51,11 +54,15 @@ def by_refit(scan: Scan, *, positive: bool = False) -> Choice:
     return Choice.at(point, fit, path, note)
 
 
-def proposing_alphas(R: Array, n_samples: float) -> list[float]:
+def proposing_alphas(R: Array, n_samples: float, *, latent: bool) -> list[float]:
     """From the penalty that leaves no edge down to the size of the largest chance correlations."""
+    large = len(R) > _MANY_NODES
+    if large and not latent and n_samples >= _AMPLE_SAMPLES_PER_NODE * len(R):
+        # The plain inverse is then close to the answer, which may be too dense to reach edge by edge.
+        return [0.0]
     largest = float(np.abs(np.triu(R, 1)).max())
     noise = plain_alpha(R, n_samples)
-    return np.geomspace(max(largest, 2 * noise), noise, _PROPOSALS).tolist()
+    return np.geomspace(max(largest, 2 * noise), noise, 2 if large else _PROPOSALS).tolist()
 
 
 def support_weights(edges: Mask, n_samples: float) -> Array:
@@ -83,7 +90,7 @@ def _best_refit(
             proposals, [(scan.alphas[0], scan.method(R, support_weights(leader.edges, n), latent, None))]
         )
     for alpha, fit in proposals:
-        edges = _strongest_edges(fit, int(most_neighbours(n)))
+        edges = _strongest_edges(fit, int(most_neighbours(n))) if alpha else _clear_edges(fit, n)
         reached = []
         for _ in range(_ROUNDS):
             edges = improved(edges, _without_latent_nodes(R, fit), n, positive=positive)
@@ -95,7 +102,10 @@ def _best_refit(
             scored[key] = fit.n_edges, _score(R, fit, n)
             reached.append(scored[key])
             if best is None or scored[key][1] < best[0].score:
-                best = PathPoint(alpha, latent, *scored[key]), fit
+                best = (
+                    PathPoint(alpha, latent, *scored[key]),
+                    replace(fit, warm=None) if fit.converged else fit,
+                )
             if fit.L is None:
                 break
         point = PathPoint(alpha, latent, *min(reached, key=lambda outcome: outcome[1]))
@@ -118,6 +128,11 @@ def _strongest_edges(fit: Fit, most: int) -> Mask:
         strength[node] = 0
         edges[node, np.argsort(-strength)[most:]] = False
     return edges & edges.T
+
+
+def _clear_edges(fit: Fit, n_samples: float) -> Mask:
+    """The edges of an unpenalised fit that are larger than any that chance is likely to make."""
+    return fit.edges & (n_samples * unit_diagonal(fit.C) ** 2 > 4 * np.log(len(fit.C)))
 
 
 def _without_latent_nodes(R: Array, fit: Fit) -> Array:

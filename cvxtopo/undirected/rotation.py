@@ -51,7 +51,10 @@ def cheapest_factor(Z: Array, theta2_inverse: Array, norms: Array | None = None)
     norms = min((_reweighted(start, spectrum, theta2_inverse) for start in starts), key=np.sum)
     nodes = np.flatnonzero(norms)
     W = np.zeros((len(Z), len(norms)))
-    W[:, nodes] = Z @ frame(norms[nodes], theta2_inverse[np.ix_(nodes, nodes)])[2][-len(spectrum) :]
+    to_w = frame(norms[nodes], theta2_inverse[np.ix_(nodes, nodes)])[2][-len(spectrum) :]
+    # Each factor's sign is free. This choice favours positive partial correlations, in any order of nodes.
+    signs = np.where((Z**3).sum(axis=0) * (to_w**3).sum(axis=1) > 0, -1, 1)
+    W[:, nodes] = Z * signs @ to_w
     return W
 
 

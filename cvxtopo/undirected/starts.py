@@ -48,9 +48,7 @@ def from_lvggm(objective: DiLatObjective, *, least_rank: int = 1) -> Iterate:
 
 def _leading_factors(L: Array, most: int) -> Array:
     values, vectors = eigh(L)
-    Z = vectors[:, -most:] * np.sqrt(np.maximum(values[-most:], 0))
-    # Signs are free; this choice does not depend on the order of the nodes.
-    return Z * np.where((Z**3).sum(axis=0) > 0, -1, 1)
+    return vectors[:, -most:] * np.sqrt(np.maximum(values[-most:], 0))
 
 
 def from_init(init: Any, problem: DiLatStep, objective: DiLatObjective) -> Iterate:

@@ -17,6 +17,8 @@ from cvxtopo.samples import COLLINEAR_VARIANCE_SHARE
 EDGE_VARIANCE = 0.3
 # Smaller gains are rounding; ignoring them ends the search.
 _LEAST_GAIN = 1e-6
+# Rows taken at a time, so that temporaries stay in the cache.
+_BLOCK = 32
 
 
 def price_of_edges(n_edges: int, n_nodes: int, n_samples: float) -> float:
@@ -45,8 +47,11 @@ def improved(edges: Mask, R: Array, n_samples: float, *, positive: bool = False)
         for _ in progress.track(range(size * size), "testing edges"):
             for node in stale:
                 gains[node] = _gains(R, node, np.flatnonzero(edges[node]), n_samples, positive)
-            profits = (gains[unsure] + gains[:, unsure].T) / 2 + np.where(edges[unsure], price, -price)
-            best[unsure], profit[unsure] = profits.argmax(axis=1), profits.max(axis=1)
+            for first in range(0, len(unsure), _BLOCK):
+                rows = unsure[first : first + _BLOCK]
+                profits = (gains[rows] + gains.take(rows, axis=1).T) / 2 - price
+                profits[edges[rows]] += 2 * price
+                best[rows], profit[rows] = profits.argmax(axis=1), profits.max(axis=1)
             # Changes that both ends like best share no node, so their gains add up.
             eager = profit > _LEAST_GAIN
             stale = np.flatnonzero(eager & eager[best] & (best[best] == np.arange(size)))
