@@ -30,9 +30,20 @@ class Descent:
 
 
 def descend(
-    criterion: Criterion, H: Array, *, solver: Solver, tol: float, max_iter: int, accelerate: bool
+    criterion: Criterion,
+    H: Array,
+    *,
+    solver: Solver,
+    tol: float,
+    max_iter: int,
+    accelerate: bool,
+    rough: bool = False,
 ) -> Descent:
-    """Minimise `criterion` from `H`. Every iteration ends with one sweep of `solver` over the rows."""
+    """Minimise `criterion` from `H`. Every iteration ends with one sweep of `solver` over the rows.
+
+    The l1 fit is graded by an extra pass over the rows, at the start and once a sweep gains little. In
+    between, and throughout if `rough`, the last sweep's best gain stands in.
+    """
     H = criterion.constrained(H)
     accelerate = accelerate and not callable(solver)
     rows = blind_order(criterion.R) if accelerate else np.arange(criterion.size)
@@ -40,8 +51,14 @@ def descend(
     if callable(solver):
         return _follow(criterion, H, sweeper, tol, max_iter)
     accelerator = Accelerator(criterion, tol) if accelerate else None
+
+    def grade(fit: Fit, gained: float) -> float:
+        if isinstance(criterion, QuadraticCriterion):
+            return fit.stationarity(criterion.free, criterion.lam / 2)
+        return gained if rough or tol < gained < np.inf else sweeper.row_gain(fit.H)
+
     fit = Fit(criterion.R, H)
-    objective, stationarity = criterion.value(fit), _stationarity(criterion, fit, sweeper, 0.0, tol)
+    objective, stationarity = criterion.value(fit), grade(fit, np.inf)
     history, idle, least = [(objective, stationarity)], 0, stationarity
     for _ in progress.track(range(max_iter), "sweeps"):
         H, gained = sweeper.sweep(fit.H if accelerator is None else accelerator.improve(fit))
@@ -50,20 +67,13 @@ def descend(
         if not reached <= objective * (1 + ROUNDING):  # only at the level of rounding: keep the last iterate
             history.append(history[-1])
             break
-        fit, stationarity = swept, _stationarity(criterion, swept, sweeper, gained, tol)
+        fit, stationarity = swept, grade(swept, gained)
         idle = 0 if reached < objective or stationarity < least else idle + 1
         objective, least = min(reached, objective), min(least, stationarity)
         history.append((objective, stationarity))
         if stationarity <= tol or idle == _PATIENCE:
             break
     return Descent(fit.H, _table(history), stationarity <= tol)
-
-
-def _stationarity(criterion: Criterion, fit: Fit, sweeper: Sweeper, gained: float, tol: float) -> float:
-    """For the l1 fit it takes a pass over the rows, so the last sweep's best gain stands in while large."""
-    if isinstance(criterion, QuadraticCriterion):
-        return fit.stationarity(criterion.free, criterion.lam / 2)
-    return gained if gained > tol else sweeper.row_gain(fit.H)
 
 
 def _follow(criterion: Criterion, H: Array, sweeper: Sweeper, tol: float, max_iter: int) -> Descent:

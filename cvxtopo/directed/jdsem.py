@@ -94,13 +94,9 @@ class JDSEM(DirectedEstimator):
     def _penalty_notes(self) -> tuple[str, ...]:
         return ()
 
-    def _descend(
-        self, segments: Segments, known: Array, start: Array, lam: float, *, tol: float, max_iter: int
-    ) -> Descent:
+    def _descend(self, segments: Segments, known: Array, start: Array, lam: float, **limits: Any) -> Descent:
         criterion = self._criterion(segments.covariances, known, lam)
-        return descend(
-            criterion, start, solver=self.solver, tol=tol, max_iter=max_iter, accelerate=self.accelerate
-        )
+        return descend(criterion, start, solver=self.solver, accelerate=self.accelerate, **limits)
 
     def _edges(self, descent: Descent, segments: Segments, known: Array) -> Array:
         return np.where(np.isnan(known), keep_edges(descent.H, segments, self.threshold), known)
@@ -174,11 +170,15 @@ class _PenalizedJDSEM(JDSEM):
         lams = (level * penalty.GRID).tolist()
         moments = Segments(segments.covariances, segments.lengths, segments.labels, segments.names)
         rough_fit = partial(
-            self._descend, moments, known, start, tol=self._scan_tol, max_iter=_MOST_SCAN_SWEEPS
+            self._descend, moments, known, start, tol=self._scan_tol, max_iter=_MOST_SCAN_SWEEPS, rough=True
         )
         descents = run_many(rough_fit, lams, n_jobs=self.n_jobs, label="penalties")
         graphs = [self._edges(descent, segments, known) for descent in descents]
-        return penalty.penalty_path(lams, graphs, [penalty.bic(segments, A) for A in graphs])
+        scores = [
+            penalty.bic(segments, descent.H, int(np.count_nonzero(A)))
+            for descent, A in zip(descents, graphs, strict=True)
+        ]
+        return penalty.penalty_path(lams, graphs, scores)
 
 
 class SparseJDSEM(_PenalizedJDSEM):
@@ -200,7 +200,7 @@ class RobustJDSEM(_PenalizedJDSEM):
     """
 
     _criterion = RobustCriterion
-    _scan_tol = 2e-2
+    _scan_tol = 5e-2
 
     def _minimize(self, segments: Segments, known: Array, start: Array | None) -> Descent:
         # Without Newton steps, where the sweeps jam turns on the last bit of the data. So they get data

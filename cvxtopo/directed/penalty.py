@@ -27,14 +27,17 @@ def noise_level(segments: Segments, H: Array, *, l1_fit: bool) -> float:
     return 2 * float(np.sqrt(np.median(np.abs(variances[others > 0]))))
 
 
-def bic(segments: Segments, A: Array) -> float:
-    """Gaussian BIC of the graph, up to a constant, with the input variances fitted per segment."""
-    H, counts = np.eye(len(A)) - A, segments.counts
+def bic(segments: Segments, H: Array, n_edges: int) -> float:
+    """Gaussian BIC up to a constant, with the input variances fitted per segment.
+
+    H is taken before its threshold: cutting weights without a refit would count most against light penalties.
+    """
+    counts = segments.counts
     variances = np.einsum("mij,ij->mi", H @ segments.covariances, H)
     # A short segment has null directions, in which a row's variance is rounding.
     variances = np.maximum(variances, np.sqrt(EPS) * (segments.weights @ variances))
     deviance = counts @ np.log(variances).sum(axis=1) - 2 * counts.sum() * np.linalg.slogdet(H)[1]
-    return float(deviance + np.log(counts.sum()) * np.count_nonzero(A))
+    return float(deviance + np.log(counts.sum()) * n_edges)
 
 
 def penalty_path(lams: Sequence[float], graphs: Sequence[Array], scores: Sequence[float]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Redo Figures 2 to 13 of the JDSEM paper, on a generator whose graphs are identifiable.
 
-    python -m examples.papers.jdsem_figures OUTPUT [--stocks PRICES.csv] [--seeds 5] [--n-jobs 2] [--quick]
+    python -m examples.papers.jdsem_figures OUTPUT [--stocks PRICES.csv] [--seeds 3] [--n-jobs 2] [--quick]
 
 Writes a picture for each figure, and every measurement to results.csv. Figures 10 to 13 need a table
 of daily closing prices with a column for each of the paper's nine tickers. Needs the `plot` and
@@ -45,7 +45,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--stocks", type=Path, help="closing prices; without it, Figures 10 to 13 are skipped"
     )
-    parser.add_argument("--seeds", type=int, default=5, help="repetitions of each measurement")
+    parser.add_argument("--seeds", type=int, default=3, help="repetitions of each measurement")
     parser.add_argument("--n-jobs", type=int, help="worker processes")
     parser.add_argument("--figures", type=int, nargs="+", default=range(2, 14), help="only these figures")
     parser.add_argument("--quick", action="store_true", help="a smoke test: one seed, and small graphs")
@@ -53,6 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
     warnings.simplefilter("ignore", ct.DataWarning)
+    warnings.filterwarnings("ignore", "CPSEM", ct.ConvergenceWarning)  # usual from a random start
     options.output.mkdir(parents=True, exist_ok=True)
 
     trials = list(jdsem_synthetic.trials(options.quick))

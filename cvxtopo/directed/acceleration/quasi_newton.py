@@ -83,7 +83,7 @@ class _Preconditioner:
         self._repairs = np.concatenate([np.empty((0, len(free))), *self._least_repairs()])
 
     def _least_repairs(self) -> Iterator[Array]:
-        """For each known entry, the cheapest change of its row that moves it by 1 and no other known entry."""
+        """For each known entry, the cheapest change of its row that moves it by 1 and no other."""
         rows, columns = self._known
         for row in np.unique(rows):
             moves = np.delete(self._basis - np.outer(self._basis[:, row], self._H[row]), row, axis=0)
