@@ -90,7 +90,7 @@ def test_bootstrap_adds_frequencies():
 
 def test_covariances_give_the_result_of_their_samples():
     plant, grid = pd.read_csv("plant.csv"), pd.read_csv("grid.csv")
-    plant.groupby("condition", sort=False).apply(lambda rows: rows.cov(ddof=0)).to_csv("R.csv")
+    plant.groupby("condition", sort=False).cov(ddof=0).to_csv("R.csv")
     grid.cov(ddof=0).to_csv("S.csv")
     assert weights(run("directed R.csv --covariance --n-samples 500 --method jdsem")) == pytest.approx(
         weights(run(f"{PLANT_BY_CONDITION} --method jdsem")), abs=1e-6
@@ -153,6 +153,7 @@ MISTAKES = {
     "undirected grid.csv -o edges.doc": "the formats are",
     "undirected grid.csv --plot picture.doc": "must end in .png",
     "undirected grid.csv --beta 1": "--beta does not apply to GLasso; it is for --method DiLatGGM, LVGGM",
+    "undirected grid.csv --alpha 1 --selection cv": "--selection has nothing to choose",
     "undirected grid.csv --method dilatggm": "needs --theta2",
     "undirected grid.csv --method lasso": "'lasso' is not one of",
     "undirected grid.csv --alpha -1": "alpha",

@@ -62,8 +62,8 @@ def directed(method: str | None, segment_column: str | None, one_segment: bool, 
 
 def _check_combinations(method: str, column: str | None, one_segment: bool, options: dict[str, Any]) -> None:
     ways = (column is not None) + (options["window"] is not None) + one_segment
-    if options["covariance"] and options["window"] is not None:
-        raise InputError("--window applies to samples, not to --covariance")
+    if options["covariance"] and (options["window"] is not None or one_segment):
+        raise InputError("--window and --one-segment apply to samples, not to --covariance")
     if ways > 1:
         raise InputError("give only one of --segment-column, --window and --one-segment")
     if not ways and not options["covariance"] and method != "SEM":

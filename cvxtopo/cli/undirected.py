@@ -10,6 +10,7 @@ from cvxtopo.cli.options import FitCommand, method_option, shared_options, switc
 from cvxtopo.errors import InputError
 
 METHODS = ("GLasso", "DiLatGGM", "LVGGM", "GenLap", "EMGLasso")
+_SECOND_PENALTY = {"DiLatGGM": "beta", "LVGGM": "beta", "EMGLasso": "n_latent"}
 
 
 @click.command(cls=FitCommand, no_args_is_help=True)
@@ -49,6 +50,8 @@ def undirected(method: str | None, **options: Any) -> None:
 
     job = Job.taken_from(options, [options["theta2"]])
     given = given_options(method, METHODS, options)
+    if "selection" in given and {"alpha", _SECOND_PENALTY.get(method, "alpha")} <= set(given):
+        raise InputError("--selection has nothing to choose, since every penalty is given")
     if job.covariance or job.missing == "pairwise":
         _refuse_options_for_samples(given)
     source = job.read()

@@ -45,6 +45,10 @@ def read_covariances(
         file, part = existing_file(path)
         array, given = read_array(file, part, "data") if file.suffix.lower() in ARRAYS else (None, None)
         if array is not None and array.ndim == 3:
+            if segment_column is not None or header_row is not None:
+                raise InputError(
+                    "--segment-column and --header-row apply to tables, not to a stack of arrays"
+                )
             S = _segments_first(array.astype(float))
             names = node_names(given, S.shape[1])
         else:

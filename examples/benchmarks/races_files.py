@@ -1,0 +1,62 @@
+"""Start-up, and the way from a long CSV file to a graph."""
+
+import atexit
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import cvxtopo as ct
+from examples.benchmarks.race import Contest, Race, SelfTimed
+
+N_COLUMNS = 50
+
+
+def python(*arguments):
+    began = time.perf_counter()
+    status = subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True).returncode
+    return SelfTimed(status, time.perf_counter() - began)
+
+
+def start_up(*arguments):
+    return Contest(partial(python, *arguments), partial(python, "-c", "import numpy"), float)
+
+
+def file_to_graph(n_rows):
+    precision = ct.simulate.laplacian_precision(ct.simulate.grid(10, N_COLUMNS // 10))
+    samples = ct.simulate.observe(precision, range(N_COLUMNS), n_rows, random_state=0).X
+    path = Path(tempfile.mkdtemp()) / "samples.csv"
+    atexit.register(shutil.rmtree, path.parent)
+    header = ",".join(f"sensor{column}" for column in range(N_COLUMNS))
+    np.savetxt(path, samples, fmt="%.6g", delimiter=",", header=header, comments="")
+    return Contest(
+        lambda: ct.GLasso().fit(ct.tables.read_data(path).X).sparse_precision_,
+        None,
+        lambda found: ct.metrics.jaccard_error(found, precision),
+    )
+
+
+RACES = [
+    *(
+        Race("Start-up", case, partial(start_up, *arguments), "import numpy", 0.5, "exit status")
+        for case, arguments in (
+            ("import cvxtopo", ("-c", "import cvxtopo")),
+            ("cvxtopo --help", ("-m", "cvxtopo", "--help")),
+        )
+    ),
+    *(
+        Race(
+            "Size: CSV file to GLasso graph",
+            f"{n_rows:,} rows × {N_COLUMNS}",
+            partial(file_to_graph, n_rows),
+            measure="Jaccard error",
+            warm_up=n_rows < 10**6,
+        )
+        for n_rows in (10**4, 10**5, 10**6)
+    ),
+]
