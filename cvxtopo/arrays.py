@@ -45,8 +45,12 @@ def symmetric_array(name: str, value: ArrayLike) -> Array:
     matrix = finite_array(name, value, 2)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{name} must be square, not of shape {matrix.shape}")
-    if np.array_equal(matrix, matrix.T):
+    if np.array_equal(matrix[0], matrix[:, 0]) and np.array_equal(matrix, matrix.T):
         return matrix
+    mean = (matrix + matrix.T) / 2
+    # np.corrcoef is uneven by rounding, so the common case is settled without the costly test below.
+    if (matrix - mean).max() <= SYMMETRY_TOLERANCE / 2 * np.abs(matrix.diagonal()).min():
+        return read_only(mean)
     deviation = np.sqrt(np.abs(np.diag(matrix)))
     scale = np.maximum(np.outer(deviation, deviation), np.abs(matrix))
     uneven = np.abs(matrix - matrix.T) > SYMMETRY_TOLERANCE * scale
@@ -56,7 +60,7 @@ def symmetric_array(name: str, value: ArrayLike) -> Array:
             f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]:.8g} "
             f"and [{j}, {i}] is {matrix[j, i]:.8g}"
         )
-    return read_only((matrix + matrix.T) / 2)
+    return read_only(mean)
 
 
 def non_negative(name: str, value: Any) -> float:
