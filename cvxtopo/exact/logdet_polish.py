@@ -112,7 +112,7 @@ def _next_barrier(mean: float, progress: float, decrement: float, n_constraints:
     lowered = mean * max((1 - progress) ** 2, min(0.1, mean**0.25), 0.02)
     if progress < 0.5 or decrement > 1:
         return max(lowered, min(2 * mean, 10 * decrement / n_constraints))
-    return max(lowered, min(mean, decrement / n_constraints / 100))
+    return max(lowered, min(mean, decrement / n_constraints / 15))
 
 
 def _start(dual: Dual, rough: Candidate | None, gap: float) -> tuple[Array, Multipliers, float]:

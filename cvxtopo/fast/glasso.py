@@ -35,14 +35,17 @@ class Sweeps:
         self.problem, self.n_sweeps, self.inner_share = problem, 0, INNER_SHARE
         # Multiplications that take about as long as ADMM does on a hard problem.
         self.effort_left = 40.0 * problem.size**3 + 3e3 * problem.size**2 + 2e6
-        self._allocate(dtype)
+        # One block, with room for either precision: fresh pages cost as much as a sweep, untouched
+        # ones nothing, and allocators keep a large block for the next solve.
+        self._memory = np.empty((6 * problem.size + 3) * problem.size)
+        self._lay_out(dtype)
 
-    def _allocate(self, dtype: type) -> None:
+    def _lay_out(self, dtype: type) -> None:
         problem, size = self.problem, self.problem.size
-        # One allocation: fresh pages cost as much as a sweep, and a large block gets huge ones.
-        memory: Floats = np.empty((5 * size + 3, size), dtype)
-        (W, lower, upper, b), self.scratch = memory[: 4 * size].reshape(4, size, size), memory[4 * size :]
-        support, length = np.empty((size, size), np.uint32), np.empty(size, np.int64)
+        memory: Floats = self._memory.view(dtype)[: (6 * size + 3) * size].reshape(-1, size)
+        (W, lower, upper, b), self.scratch = memory[: 4 * size].reshape(4, size, size), memory[5 * size :]
+        support = memory[4 * size : 5 * size].ravel().view(np.uint32)[: size**2].reshape(size, size)
+        length = np.empty(size, np.int64)
         self.work = Workspace(W, lower, upper, support, b, length, np.empty(size))
         self.dtype, self.rounding = dtype, 4 * float(np.finfo(dtype).eps)
         self.accuracy, self.last_moved, self.stalled = FIRST_ACCURACY["cold"], np.inf, False
@@ -53,8 +56,7 @@ class Sweeps:
     def continue_in_double_precision(self) -> None:
         """Carry on from the present point."""
         (C, U), accuracy = self.read(), self.accuracy
-        del self.work, self.scratch
-        self._allocate(np.float64)
+        self._lay_out(np.float64)
         self.start_at(C, self.problem.S + U)
         self.accuracy = accuracy
 

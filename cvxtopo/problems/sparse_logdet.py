@@ -9,6 +9,8 @@ from cvxtopo.problems.definite import logdet
 # Below this order, or above this share of non-zeros, a dense Cholesky factorisation is quicker.
 SMALLEST_ORDER = 600
 LARGEST_DENSITY = 0.02
+# A round of elimination with a smaller share of pivots saves less than it costs.
+FEWEST_PIVOTS = 0.03
 # Up to this ‖C W − I‖, the series below loses at most a tenth of the gap.
 LARGEST_DEVIATION = 0.09
 
@@ -33,7 +35,7 @@ def logdet_by_elimination(C: sparse.csr_array) -> float:
         # Irrational steps break ties without the long runs that a chain's own order would give.
         rank = np.diff(C.indptr) + np.arange(size) * 2**0.5 % 1
         pivots = rank == np.minimum.reduceat(rank[C.indices], C.indptr[:-1])
-        if pivots.mean() < 0.03:
+        if pivots.mean() < FEWEST_PIVOTS:
             break
         total += float(np.log(diagonal[pivots]).sum())
         rest = C[~pivots]
