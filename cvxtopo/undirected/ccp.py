@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from cvxtopo import progress
-from cvxtopo.arrays import Array
+from cvxtopo.arrays import EPS, Array
 from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import EXACT_SOLVERS, HAND_CODED_GAP, Solver, solve_quietly
 from cvxtopo.undirected.fit import Fit
 
-# What rounding can add to F, relative to its size plus the number of nodes.
+# What rounding can add to F, relative to its size plus the number of nodes, if K is well-conditioned.
 _ROUNDING = 1e-13
 # A step's gap is of second order in the error of its entries, which set the stationarity residual.
 _GAP_PER_STATIONARITY = 1e-5
@@ -85,7 +85,8 @@ def descend(
     history, gap = [_record(objective, point)], gap_for(tol)
     for _ in progress.track(range(max_iter), "convex steps"):
         before = history[-1]
-        ceiling = before["objective"] + _ROUNDING * (abs(before["objective"]) + len(point.C))
+        cancellation = EPS * float(np.vdot(np.abs(objective.S), np.abs(point.C)))
+        ceiling = before["objective"] + _ROUNDING * (abs(before["objective"]) + len(point.C)) + cancellation
         # A majoriser's minimum cannot raise F, so a step that does was not solved accurately enough.
         attempts = [(point, gap), (point, _LEAST_GAP)]
         if leap is not None and before["stationarity"] > tol:

@@ -19,8 +19,9 @@ from cvxtopo.undirected.rotation import frame, principal_axes
 # Iterations between changes of units, of the selected latent nodes and of rho.
 _ROUND = 25
 _LONGEST_MIXED_MOVE = 0.3
-# Keep a vanishing column of W, and a vanishing curvature, from being divided by.
-_LEAST_NORM_SHARE = 1e-14
+# A mixed move that lengthens the next step by more than this is taken back.
+_TOLERATED_GROWTH = 3.0
+# Keeps a vanishing curvature from being divided by.
 _LEAST_CURVATURE = 1e-6
 
 
@@ -50,30 +51,39 @@ class JointADMM:
         return nodes, self.theta2_inverse[np.ix_(nodes, nodes)]
 
     def round(self, state: State, goal: float, *, mixing: bool) -> State:
-        """Iterate in fixed units on one array, `[C + U/rho, the active columns of W]`."""
+        """Iterate in fixed units on `C + U/rho`, on Z with `L = Z Zᵀ`, and on the norms of W's columns.
+
+        W itself is left out, because it turns sharply where two eigenvalues of L meet.
+        """
         size, rho, rows = len(state.C), self.rho, state.rows
         pairs, (nodes, block) = rows * rows.T, self.active_block(state.W)
         S, limit = self.objective.S / pairs, self.objective.alpha / (rho * pairs)
-        columns = np.sqrt(block.diagonal())
-        point = np.hstack([state.C * pairs + state.U / (rho * pairs), state.W[:, nodes] * rows * columns])
-        anderson = Anderson()
+        W, root = state.W[:, nodes], np.linalg.cholesky(block)
+        norm_units = column_norms(W * rows) * np.sqrt(block.diagonal()) / column_norms(W)
+        shifted = state.C * pairs + state.U / (rho * pairs)
+        point = np.concatenate([shifted.ravel(), (W * rows @ root).ravel(), column_norms(W) * norm_units])
+        first, second, mixer = size**2, size**2 + W.size, _Mixer(size**2)
         for _ in range(_ROUND):
-            W = point[:, size:] / columns
-            multiplier = np.minimum(np.maximum(point[:, :size], -limit), limit)
-            target = point[:, :size] - 2 * multiplier
-            values, vectors = eigh(rho * (target - W @ block @ W.T) - S)
-            spread = np.abs(values) + np.sqrt(values**2 + 4 * rho)
-            K = from_spectrum(np.where(values > 0, spread / (2 * rho), 2 / spread), vectors)
-            L, W = self._latent_update(W, target - K, block, rows)
-            image = np.hstack([K + L + multiplier, W * columns])
+            shifted, Z = point[:first].reshape(size, size), point[first:second].reshape(W.shape)
+            multiplier = np.minimum(np.maximum(shifted, -limit), limit)
+            target = shifted - 2 * multiplier
+            K = _likelihood_prox(target - Z @ Z.T, S, rho)
+            Z, norms = self._latent_update(Z, np.abs(point[second:]) / norm_units, target - K, block, rows)
+            L = Z @ Z.T
+            shifted = K + L + multiplier
+            image = np.concatenate([shifted.ravel(), Z.ravel(), norms * norm_units])
             step = image - point
-            if (residual := float(np.abs(step).max())) <= goal:
+            if (residual := float(np.abs(step if mixing else step[:first]).max())) <= goal:
                 break
-            point = point + _mixed_move(anderson, point, step) if mixing else image
-        multiplier = np.clip(image[:, :size], -limit, limit)
+            point = mixer.advance(point, step) if mixing else image
+        multiplier = np.clip(shifted, -limit, limit)
         full = np.zeros_like(state.W)
-        full[:, nodes] = W / rows
-        C, U = symmetric_part(image[:, :size] - multiplier) / pairs, rho * multiplier * pairs
+        if nodes.size:
+            turned = self.objective.beta and norms.any()
+            full[:, nodes] = (
+                _links(Z / rows, norms, block, W) if turned else np.linalg.solve(root.T, Z.T).T / rows
+            )
+        C, U = symmetric_part(shifted - multiplier) / pairs, rho * multiplier * pairs
         value = self._lagrangian(K / pairs, C, L / pairs, full, U)
         return State(C, full, U, rows / np.sqrt(K.diagonal())[:, None], residual, value)
 
@@ -83,37 +93,69 @@ class JointADMM:
         rest = objective.trace_weight * L.trace() + np.vdot(U, K - C + L)
         return deviance(objective.S, K) + float(penalty + rest)
 
-    def _latent_update(self, W: Array, target: Array, block: Array, rows: Array) -> tuple[Array, Array]:
-        """L and W after the best rotation and a Gauss–Newton step on `rho/2 ‖L − target‖²` plus W's penalties."""
-        norms = column_norms(W / rows)
+    def _latent_update(
+        self, Z: Array, norms: Array, target: Array, block: Array, rows: Array
+    ) -> tuple[Array, Array]:
+        """A Gauss–Newton step on `rho/2 ‖Z Zᵀ − target‖²` plus the penalties, then W's new column norms."""
         if not norms.any():
-            return np.zeros_like(target), W
-        beta, row_weights = self.objective.beta, rows**-2.0
-        spread, to_z, to_w = frame(norms + _LEAST_NORM_SHARE * norms.max() if beta else 1 + 0 * norms, block)
-        Z = W @ to_z
-        if beta:
-            Z = Z @ principal_axes(Z / rows)[1]
-        # The penalties are now rho Σ_i weights[i] ‖Z[:, i] / rows‖², plus a constant.
-        weights = (beta / (2 * spread) + self.objective.trace_weight) / self.rho
-        misfit = Z @ Z.T - target
-        gradient = misfit @ Z + row_weights * Z * weights
-        gram = Z.T @ Z
-        # Stands in for the misfit's own curvature, which Gauss–Newton leaves out.
-        gram.flat[:: len(gram) + 1] += 2 * np.sqrt(np.vdot(misfit, misfit) / len(Z)) + _LEAST_CURVATURE
-        # Within the span of Z a move changes both factors of L, so half of it is enough.
-        gradient -= Z @ np.linalg.solve(gram, Z.T @ gradient) / 2
-        # Solve `move gram + row_weights move weights = gradient` in a basis that makes both diagonal.
-        root = np.sqrt(weights + _LEAST_CURVATURE / row_weights.max())
-        values, vectors = eigh(gram / root / root[:, None])
-        vectors = vectors / root[:, None]
-        Z = Z - (gradient @ vectors / (np.maximum(values, 0) + row_weights)) @ vectors.T
-        return Z @ Z.T, Z @ to_w
+            return np.zeros_like(Z), norms
+        beta, trace_weight = self.objective.beta / self.rho, self.objective.trace_weight / self.rho
+        if not beta:
+            return _gauss_newton(Z, target, rows**-2.0, np.full(len(norms), trace_weight)), norms
+        spread, _, to_w = frame(norms, block)
+        axes = principal_axes(Z / rows)
+        Z = _gauss_newton(Z @ axes, target, rows**-2.0, beta / (2 * spread) + trace_weight)
+        return Z @ axes.T, np.sqrt(column_norms(Z / rows) ** 2 @ to_w**2)
 
 
-def _mixed_move(anderson: Anderson, point: Array, step: Array) -> Array:
-    """Anderson's move, limited in length, and reversed where it would take W uphill toward a saddle."""
-    move, size = anderson.advance(point, step) - point, len(point)
-    if np.vdot(move[:, size:], step[:, size:]) < 0:
-        move = step - move
-    longest = max(_LONGEST_MIXED_MOVE, float(np.linalg.norm(step)))
-    return move * (longest / max(float(np.linalg.norm(move)), longest))
+def _likelihood_prox(target: Array, S: Array, rho: float) -> Array:
+    """The K that minimises `−logdet K + tr(S K) + rho/2 ‖K − target‖²`."""
+    values, vectors = eigh(rho * target - S)
+    larger = np.abs(values) + np.sqrt(values**2 + 4 * rho)
+    return from_spectrum(np.where(values > 0, larger / (2 * rho), 2 / larger), vectors)
+
+
+def _gauss_newton(Z: Array, target: Array, row_weights: Array, weights: Array) -> Array:
+    """One step on `½ ‖Z Zᵀ − target‖² + Σ row_weights[i] weights[j] Z[i, j]²`."""
+    misfit = Z @ Z.T - target
+    gradient = misfit @ Z + row_weights * Z * weights
+    gram = Z.T @ Z
+    # Stands in for the misfit's own curvature, which Gauss–Newton leaves out.
+    gram.flat[:: len(gram) + 1] += 2 * np.sqrt(np.vdot(misfit, misfit) / len(Z)) + _LEAST_CURVATURE
+    # Within the span of Z a move changes both factors of L, so half of it is enough.
+    gradient -= Z @ np.linalg.solve(gram, Z.T @ gradient) / 2
+    # Solve `move gram + row_weights move weights = gradient` in a basis that makes both diagonal.
+    root = np.sqrt(weights + _LEAST_CURVATURE / row_weights.max())
+    values, vectors = eigh(gram / root / root[:, None])
+    vectors = vectors / root[:, None]
+    return Z - (gradient @ vectors / (np.maximum(values, 0) + row_weights)) @ vectors.T
+
+
+def _links(Z: Array, norms: Array, block: Array, near: Array) -> Array:
+    """The best W for this L and these column norms, with each factor's sign as it is in `near`."""
+    _, to_z, to_w = frame(norms, block)
+    Z = Z @ principal_axes(Z)
+    return Z * np.where(np.einsum("ij,ij->j", Z, near @ to_z) < 0, -1, 1) @ to_w
+
+
+class _Mixer:
+    """Anderson's moves, limited in length, and reversed where they would take L uphill toward a saddle."""
+
+    def __init__(self, latent_from: int) -> None:
+        self._latent = slice(latent_from, None)
+        self._anderson = Anderson(tolerated_growth=np.inf)
+        self._retreat: Array | None = None
+        self._last_length = np.inf
+
+    def advance(self, point: Array, step: Array) -> Array:
+        length = float(np.linalg.norm(step))
+        if self._retreat is not None and length > _TOLERATED_GROWTH * self._last_length:
+            self._anderson.reset()
+            point, self._retreat = self._retreat, None
+            return point
+        self._retreat, self._last_length = point + step, length
+        move = self._anderson.advance(point, step) - point
+        if move[self._latent] @ step[self._latent] < 0:
+            move = step - move
+        longest = max(_LONGEST_MIXED_MOVE, length)
+        return point + move * (longest / max(float(np.linalg.norm(move)), longest))

@@ -61,7 +61,7 @@ class Leap:
         for count in progress.track(range(_MOST_ROUNDS), "leaping"):
             mixing = not rose and (state.residual <= _ROUGH_RESIDUAL or count >= _MOST_PLAIN_ROUNDS)
             before, state = state, self._admm.round(self._reselected(state), goal, mixing=mixing)
-            if state.residual <= goal:
+            if state.residual <= goal and (mixing or goal == _ROUGH_RESIDUAL):
                 return state
             if best is None or state.value < best.value:
                 best = state
@@ -110,7 +110,7 @@ class Leap:
         if not nodes.size:
             return W[:, nodes]
         Z = W[:, nodes] @ frame(column_norms(W)[nodes], block)[1]
-        Z = Z @ principal_axes(Z)[1]
+        Z = Z @ principal_axes(Z)
         return Z[:, column_norms(Z * state.rows) >= _DEAD_NORM]
 
     def _reselected(self, state: State) -> State:

@@ -25,18 +25,17 @@ _DEAD_SHARE = 1e-9
 
 
 def frame(norms: Array, theta2_inverse: Array) -> tuple[Array, Array, Array]:
-    """For these positive η: ν in ascending order, and the matrices that take W to Z and back."""
-    root = np.sqrt(norms)
+    """For these η: ν in ascending order, and the matrices that take W to Z and back."""
+    root = np.sqrt(np.maximum(norms, EPS * norms.max()))
     values, vectors = eigh(theta2_inverse * root * root[:, None])
     values = np.maximum(values, EPS * values[-1])
     spread = np.sqrt(values)
     return values, vectors * spread / root[:, None], (vectors / spread).T * root
 
 
-def principal_axes(Z: Array) -> tuple[Array, Array]:
-    """The ascending eigenvalues of `Zᵀ Z`, and the rotation nearest the identity that sorts Z by them."""
-    values, vectors = eigh(Z.T @ Z)
-    return values, np.where(vectors.diagonal() < 0, -vectors, vectors)
+def principal_axes(Z: Array) -> Array:
+    """The rotation that makes the columns of Z orthogonal and growing."""
+    return eigh(Z.T @ Z)[1]
 
 
 def cheapest_factor(Z: Array, theta2_inverse: Array, norms: Array | None = None) -> Array:
