@@ -11,7 +11,7 @@ from numba import njit
 from scipy.linalg import lu_factor, lu_solve
 from scipy.linalg.lapack import dgetrf
 
-from cvxtopo.arrays import Array, Indices, Mask
+from cvxtopo.arrays import Array, Indices
 from cvxtopo.problems.row_reduced import FAINT_STEP, RANK_TOLERANCE, ReducedRow
 
 HELD = -1
@@ -29,15 +29,6 @@ MOST_PIVOTS = 100
 SINGULAR = 1e-9
 
 _compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-
-
-def fit_row(
-    W: Array, free: Mask, lam: float, h: Array, basis: Indices | None = None
-) -> tuple[Array, Indices]:
-    """Minimise ‖Wh‖₁ + lam ‖h‖₁ over the `free` entries, from h or a similar problem's `basis`."""
-    row = ReducedRow.of(W, free, h, lam, degree=1)
-    x, _, basis, _ = descend(row, row.to_x(h), basis)
-    return row.to_h(x), basis
 
 
 def descend(
