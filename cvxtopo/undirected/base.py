@@ -211,9 +211,10 @@ class UndirectedEstimator(BaseEstimator, ABC):
         self.graph_ = Graph.from_matrix(
             partial_correlations(fit.C), data.names, directed=False, precision=fit.C, **choice.columns
         )
-        vars(self).pop("path_", None)
         if choice.path:
             self.path_ = choice.path_table(self._latent_name)
+        elif hasattr(self, "path_"):
+            del self.path_
         self._notes = (data.description, *choice.notes, *self._record_more(fit, data.names))
         if np.ndim(choice.alpha) == 0 and choice.alpha is not None:
             second = f", {self._latent_name} = {choice.latent:.4g}" if self._latent_name else ""

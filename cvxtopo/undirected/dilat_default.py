@@ -55,4 +55,4 @@ def _recomputed(
     weights = np.where(np.isnan(weights), FORBIDDING_WEIGHT * np.outer(deviations, deviations), weights)
     solution = maximised(joint, weights, theta2, point, solver, gap_for(tol))
     C, W = np.hsplit(solution.values["C"][:size], [size])
-    return Iterate(C, np.linalg.solve(theta2, W.T).T, W, solution)
+    return Iterate(C, W @ np.linalg.inv(theta2), W, solution)

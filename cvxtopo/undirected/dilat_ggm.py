@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from cvxtopo.arrays import Array, positive
+from cvxtopo.arrays import Array
 from cvxtopo.errors import DataWarning, InputError
 from cvxtopo.names import listed, node_names
 from cvxtopo.problems.definite import unit_diagonal
@@ -144,7 +144,8 @@ class DiLatGGM(UndirectedEstimator):
         if start is not None:
             start = self._standardized_start(start, data.scale, latent_scale)
         choice = super()._choose(data, start)
-        assert choice.fit.B is not None and choice.fit.W is not None
+        assert choice.fit.B is not None
+        assert choice.fit.W is not None
         return replace(
             choice, fit=replace(choice.fit, B=choice.fit.B / latent_scale, W=choice.fit.W * latent_scale)
         )
@@ -175,9 +176,8 @@ class DiLatGGM(UndirectedEstimator):
         return names
 
     def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
-        assert fit.B is not None and fit.W is not None
         self.B_, self.W_ = np.array(fit.B), np.array(fit.W)
-        self.selected_latent_ = tuple(self.latent_names_[j] for j in np.flatnonzero(fit.W.any(axis=0)))
+        self.selected_latent_ = tuple(self.latent_names_[j] for j in np.flatnonzero(self.W_.any(axis=0)))
         line = (
             f"{len(self.selected_latent_)} of {len(self.latent_names_)} latent nodes are linked to the graph"
         )

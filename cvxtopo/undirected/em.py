@@ -27,7 +27,7 @@ def maximised(
 
 
 def em_step(objective: DiLatObjective, solver: Solver, link_weight: float) -> Step:
-    """Yuan's step, for an objective with `theta2 = I`. Links to latent nodes get a unit-free `link_weight`."""
+    """Yuan's step, where `theta2 = I`. Links to latent nodes get the unit-free `link_weight`."""
     size, identity = len(objective.S), objective.theta2
     deviations = np.concatenate([objective.deviations, identity.diagonal()])
     weights = link_weight * np.outer(deviations, deviations)

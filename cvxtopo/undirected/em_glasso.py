@@ -22,10 +22,10 @@ from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes
 from cvxtopo.undirected.starts import from_init, from_lvggm
 
 _LATENT_COUNTS = (0, 1, 2, 3, 5)
-# With fewer observed nodes or samples for each hidden one, the latent part alone can fit almost any covariance.
+# With fewer nodes or samples for each hidden node, the latent part alone can fit almost anything.
 _NODES_PER_LATENT_NODE = 4
 _SAMPLES_PER_LATENT_NODE = 20
-# Too small to move the answer, this weight proves that an M-step on a singular covariance is bounded.
+# Too small to move the answer, this weight bounds an M-step on a singular covariance.
 _BOUNDING_LINK_WEIGHT = 1e-9
 # A node's entry of C exceeds that of K this many times only when a hidden node nearly copies it.
 _MERGED_RATIO = 5
@@ -118,7 +118,7 @@ class EMGLasso(UndirectedEstimator):
         self.B_ = fit.B
         notes = callable_notes(self.solver)
         if (merged := np.flatnonzero(fit.C.diagonal() > _MERGED_RATIO * fit.K.diagonal())).size:
-            nodes = listed(names[node] for node in merged)
+            nodes = listed(names[node] for node in merged.tolist())
             notes += (
                 f"A hidden node is nearly a copy of {nodes}, and hides edges there; try a lower n_latent.",
             )

@@ -17,8 +17,8 @@ from cvxtopo.undirected.ccp import Iterate
 from cvxtopo.undirected.joint_admm import JointADMM, State
 from cvxtopo.undirected.rotation import cheapest_factor, frame, principal_axes
 
-# ADMM's penalty. Smaller is quicker, until the iteration turns unstable.
-_FIRST_RHO = 0.3
+# ADMM's penalty. Smaller is quicker, but overshoots, which can lose a factor of L for good.
+_FIRST_RHO = 1.0
 _RHO_GROWTH = 1.5
 _MOST_ROUNDS = 30
 # At this residual the local minimum is settled, and F is good enough to compare it with another.
@@ -39,7 +39,7 @@ class Leap:
 
     def __init__(self, objective: DiLatObjective, tol: float) -> None:
         self._objective, self._goal = objective, _MARGIN * tol
-        self._theta2_inverse = np.linalg.inv(objective.theta2)
+        self._theta2_inverse: Array = np.linalg.inv(objective.theta2)
         self._admm = JointADMM(objective, self._theta2_inverse, _FIRST_RHO)
 
     def __call__(self, point: Iterate) -> Iterate:

@@ -30,7 +30,8 @@ def from_lvggm(objective: DiLatObjective, *, least_rank: int = 1) -> Iterate:
 
     LV-GGM is solved roughly, and by the same method on every path, so that all paths start alike.
     """
-    theta2_inverse, rows = np.linalg.inv(objective.theta2), objective.deviations[:, None]
+    theta2_inverse: Array = np.linalg.inv(objective.theta2)
+    rows = objective.deviations[:, None]
     variance = typical_variance(np.diag(objective.deviations**2))
     # Half the slope of the group penalty in an eigenvalue of L of typical size.
     slope = objective.beta * np.sqrt(variance / theta2_inverse.diagonal().max()) / 4
@@ -52,7 +53,7 @@ def _leading_factors(L: Array, most: int) -> Array:
 
 
 def from_init(init: Any, problem: DiLatStep, objective: DiLatObjective) -> Iterate:
-    """The caller's start: B, a pair (C, B), a mapping or `Solution` with those names, or a fitted estimator."""
+    """The caller's start: B, a pair (C, B), a mapping or `Solution` with them, or a fitted estimator."""
     if hasattr(init, "B_"):
         init = {"C": init.sparse_precision_, "B": init.B_}
     elif isinstance(getattr(init, "values", None), Mapping):

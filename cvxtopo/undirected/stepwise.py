@@ -45,7 +45,7 @@ def improved(edges: Mask, R: Array, n_samples: float, *, positive: bool = False)
         best = np.zeros(size, dtype=np.intp)
         profit, unsure = np.zeros(size), np.arange(size)
         for _ in progress.track(range(size * size), "testing edges"):
-            for node in stale:
+            for node in stale.tolist():
                 gains[node] = _gains(R, node, np.flatnonzero(edges[node]), n_samples, positive)
             for first in range(0, len(unsure), _BLOCK):
                 rows = unsure[first : first + _BLOCK]
