@@ -126,7 +126,7 @@ def test_the_network_shows_direction_sign_anchors_and_doubt():
     def drawn(source, target):
         return [arrow for arrow in arrows if np.array_equal(arrow._posA_posB, [source, target])]
 
-    (plain,), (glow, anchor), (dashed, _) = (
+    (plain, _), (glow, anchor, _), (dashed, _) = (
         drawn((0, 0), (1, 1)),
         drawn((1, 1), (2, 4)),
         drawn((3, 9), (0, 0)),
@@ -158,7 +158,7 @@ def test_the_heat_map_marks_false_and_missed_edges():
     truth = WEIGHTS.T.copy()
     truth[1, 0], truth[4, 2] = 0, 0.9
     estimate, true, _ = ct.plot.heat_map(GRAPH, truth=truth).axes
-    np.testing.assert_array_equal(estimate.images[0].get_array(), WEIGHTS.T)
+    np.testing.assert_array_equal(estimate.images[0].get_array().filled(0), WEIGHTS.T)
     assert estimate.images[0].get_clim() == true.images[0].get_clim() == (-0.9, 0.9)
     assert [marks.get_offsets().tolist() for marks in estimate.collections] == [[[0, 1]], [[2, 4]]]
 

@@ -6,7 +6,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from cvxtopo import Graph, InputError
+from cvxtopo import DataWarning, Graph, InputError
 from cvxtopo.directed.anchors import known_entries
 from cvxtopo.tables import read_anchors, read_covariances, read_graph, read_theta2
 
@@ -86,6 +86,7 @@ ANCHOR_FILES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*Skipped as titles")
 @pytest.mark.parametrize("name", ANCHOR_FILES)
 def test_anchors_load_from_every_form(tmp_path, name):
     ANCHOR_FILES[name](tmp_path / name)
@@ -106,6 +107,12 @@ def test_no_anchor_is_lost_silently(tmp_path, content, message):
     (tmp_path / "anchors.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         read_anchors(tmp_path / "anchors.csv", NODES)
+
+
+def test_a_skipped_row_of_anchors_is_reported(tmp_path):
+    (tmp_path / "anchors.csv").write_text("source,target,weight\n007,=pump,0.5\nflow rate,,\n")
+    with pytest.warns(DataWarning, match="Skipped .*: row 3"):
+        assert len(read_anchors(tmp_path / "anchors.csv", NODES)) == 1
 
 
 def test_true_edges_need_no_weights(tmp_path):

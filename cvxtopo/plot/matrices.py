@@ -34,10 +34,12 @@ def heat_map(graph: Graph, *, truth: Any = None) -> Figure:
 
     from matplotlib.colors import LinearSegmentedColormap
 
-    colors = LinearSegmentedColormap.from_list("signed", [NEGATIVE, "white", POSITIVE], N=255)
+    # Only an absent edge is white: the weakest ones keep a tint.
+    stops = [(0, NEGATIVE), (0.5, "#F9E7D9"), (0.5, "#D9EAF4"), (1, POSITIVE)]
+    colors = LinearSegmentedColormap.from_list("signed", stops)
     limit = max(np.abs(matrix).max() for matrix in matrices.values()) or 1
     for ax, (title, matrix) in zip(axes, matrices.items(), strict=True):
-        image = ax.imshow(matrix, cmap=colors, vmin=-limit, vmax=limit)
+        image = ax.imshow(np.ma.masked_equal(matrix, 0), cmap=colors, vmin=-limit, vmax=limit)
         ax.set_title(title)
         _name_axes(ax, graph)
         ax.label_outer()

@@ -32,7 +32,7 @@ _NAME_WIDTH = 16
 # Opposite edges bend apart by this share of their length.
 _BEND = 0.14
 # Where along an edge its weight may stand, in order of preference.
-_LABEL_STOPS = np.array([0.5, 0.42, 0.58, 0.34, 0.66, 0.27, 0.73])
+_LABEL_STOPS = np.array([0.5, 0.42, 0.56, 0.35, 0.28])
 _LABEL_CLEARANCE = 0.2
 _DASHES = (0, (2, 2))
 
@@ -49,7 +49,7 @@ def network(
         raise InputError(f"positions lacks {listed(unplaced)}")
     places = {node: np.asarray(positions[node], dtype=float) for node in graph.nodes}
     if ax is None:
-        _, (ax,) = panels(1, *_inches(places))
+        _, (ax,) = panels(1, *_inches(places, len(records)))
     _draw_edges(ax, records, places, _draw_nodes(ax, places), graph.directed)
     _draw_legend(ax, records, graph.directed)
     shown = "" if len(records) == len(graph.edges) else f"; the {len(records)} strongest are drawn"
@@ -60,7 +60,7 @@ def network(
     return ax
 
 
-def _inches(places: dict[str, Array]) -> tuple[float, float]:
+def _inches(places: dict[str, Array], n_edges: int) -> tuple[float, float]:
     """A width and height at which there is room for an arrow between most neighbouring names."""
     points = np.array(list(places.values()))
     spans = np.ptp(points, axis=0)
@@ -68,6 +68,7 @@ def _inches(places: dict[str, Array]) -> tuple[float, float]:
         return (_LARGEST_SIDE, _LARGEST_SIDE) if spans.any() else (_SMALLEST_SIDE, _SMALLEST_SIDE)
     nearest = np.sort(np.linalg.norm(points[:, None] - points, axis=2))[:, 1]
     room = INCHES_PER_LETTER * min(max(map(len, places)), _NAME_WIDTH) + _INCHES_FOR_AN_ARROW
+    room *= np.sqrt(max(1, n_edges / len(points)))
     longest = room * spans.max() / max(np.median(nearest), 1e-9) + 1
     width, height = np.clip(longest, _SMALLEST_SIDE, _LARGEST_SIDE) * np.maximum(spans / spans.max(), 0.3)
     return max(width, _SMALLEST_SIDE), height + 1
@@ -109,23 +110,23 @@ def _draw_edges(
             FancyArrowPatch,
             tuple(places[source]),
             tuple(places[target]),
-            arrowstyle="-|>" if directed else "-",
             connectionstyle=f"arc3,rad={bend}",
             patchA=boxes.get(source),
             patchB=boxes.get(target),
-            mutation_scale=8 + 8 * boldness,
             color=color,
             capstyle="butt",
-            joinstyle="miter",
             zorder=2,
         )
+        shaft = partial(arrow, arrowstyle="-", shrinkB=8 * boldness if directed else 2)
         if edge.get("anchor", False):
-            ax.add_artist(arrow(arrowstyle="-", linewidth=width + 5, color=HIGHLIGHT, shrinkB=8))
-        if edge.get("direction_settled", True):
-            ax.add_artist(arrow(linewidth=width))
-        else:  # the head is drawn apart, since dashes would fray it
-            ax.add_artist(arrow(arrowstyle="-", linewidth=width, linestyle=_DASHES, shrinkB=8))
-            ax.add_artist(arrow(linewidth=0, mutation_scale=12 + 10 * boldness))
+            ax.add_artist(shaft(linewidth=width + 5, color=HIGHLIGHT))
+        ax.add_artist(
+            shaft(linewidth=width, linestyle="solid" if edge.get("direction_settled", True) else _DASHES)
+        )
+        if directed:  # the head is drawn apart, so that dashes do not fray it nor weights hide it
+            ax.add_artist(
+                arrow(arrowstyle="-|>", linewidth=0, mutation_scale=9 + 9 * boldness + 2 * width, zorder=3.5)
+            )
         if len(edges) <= MOST_WEIGHT_LABELS:
             taken.append(_label_place(places[source], places[target], bend, np.array(taken)))
             backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}

@@ -1,12 +1,13 @@
 """Files that hold matrices or edges: theta2, anchors and true graphs."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from cvxtopo.arrays import Array
-from cvxtopo.errors import InputError
+from cvxtopo.errors import DataWarning, InputError
 from cvxtopo.graph import Graph
 from cvxtopo.names import fold, locate, node_names
 from cvxtopo.output import FilePath, unescaped
@@ -61,7 +62,11 @@ def read_graph(path: FilePath, nodes: Sequence[str], *, directed: bool) -> Graph
 
 
 def _read(path: FilePath, role: str, decimal: str | None) -> Table:
-    return without_footer(read_table(path, role, decimal=decimal, text_columns=_ENDS), totals=False)
+    table = without_footer(read_table(path, role, decimal=decimal, text_columns=_ENDS), totals=False)
+    # Here a skipped row may be a lost anchor, and the results have no place for notes.
+    for note in table.notes:
+        warnings.warn(f"{path}: {note}", DataWarning, stacklevel=3)
+    return table
 
 
 def _edge_table(table: Table, nodes: Sequence[str]) -> pd.DataFrame | None:
