@@ -7,7 +7,8 @@ from scipy.special import entr
 
 from cvxtopo import progress
 from cvxtopo.arrays import Array, Indices, Mask
-from cvxtopo.undirected.automatic.prior import Prior, hidden_edges
+from cvxtopo.undirected.automatic.matching import rematch
+from cvxtopo.undirected.automatic.prior import HIDDEN, Prior, hidden_edges
 from cvxtopo.undirected.automatic.sweep import ZERO, sweep
 
 SWEEPS_PER_ROUND = 3
@@ -19,6 +20,10 @@ _OPENING_ROUNDS = 2
 _RESCALING = 0.3
 # Log-odds that no data outweigh.
 _CERTAIN = 1e30
+# Settling starts as if from this many samples, when links still move freely between hidden nodes.
+_FLUID_SAMPLES = 200
+# After a jump, C starts from the entries above this many standard errors.
+_CLEAR_Z, _RECOVERY_ROUNDS = 2.5, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +59,37 @@ class Chain:
 
     def settle(self, rounds: int) -> None:
         """Leave the start behind, and adapt the units."""
+        weights = np.geomspace(min(self._weight, _LOSS_WEIGHT * _FLUID_SAMPLES), self._weight, rounds)
         for done in progress.track(range(rounds), "Settling", rounds):
+            self._weight = weights[done]
             factor = (1 / self._residual_variance(self._sweep())).clip(0.5, 2) ** _RESCALING
             self.scale = self.scale * factor
             self.X /= factor[:, None]
             self.X[:, : len(factor)] /= factor
             if done >= _OPENING_ROUNDS:
                 self._prior.learn(self._component, self._graph)
+
+    def rematch(self) -> None:
+        """Search W afresh, for the K that the chain has reached, and let the chain take it up."""
+        S, prior, n = self.S, self._prior, len(self._R)
+        free = np.flatnonzero(prior.kind[n:] == HIDDEN)
+        if not len(free):
+            return
+        # One Newton step in each entry on its own undoes the prior's pull towards zero.
+        K = self._sweep()
+        slope, curvature = S @ K, S.diagonal() - S**2 / S.diagonal()[:, None] + np.eye(n)
+        K -= (slope + slope.T) / (curvature + curvature.T)
+        noise = np.sqrt(_LOSS_WEIGHT / self._weight)
+        odds = prior.odds[0, 0] + prior.fill_in, prior.odds[HIDDEN, 0]
+        W = rematch(
+            K, self.X[:, n:], self._T_inverse, free, noise, (prior.mean, prior.variance), odds, self._rng
+        )
+        C = K + W @ self._T_inverse @ W.T
+        C = np.triu(C * (np.abs(C) > _CLEAR_Z * noise), 1)
+        self._adopt(np.hstack([C + C.T, W]))
+        for _ in range(_RECOVERY_ROUNDS):
+            self._sweep()
+            prior.learn(self._component, self._graph)
 
     def sample(self, rounds: int) -> Draws:
         """Average over this many rounds."""
@@ -95,12 +124,18 @@ class Chain:
         # LAPACK's choice of sign is no property of the data.
         loadings *= np.where(loadings.sum(axis=0) > 0, -1, 1)
         links = loadings @ np.linalg.inv(np.linalg.cholesky(self._T_inverse[np.ix_(chosen, chosen)]))
-        component = self._prior.nearest_component(links)
-        self._component[:, n + chosen] = component
-        self.X[:, n + chosen] = np.where(component == ZERO, 0, links)
-        self._graph[:n, n:] = self.X[:, n:] != 0
-        self._graph[n:, :n] = self._graph[:n, n:].T
+        X = np.zeros(self.X.shape)
+        X[:, n + chosen] = links
+        self._adopt(X)
         self._prior.draw_spreads(self._component)
+
+    def _adopt(self, X: Array) -> None:
+        """Jump to X, with every non-zero an edge."""
+        self._component[:] = ZERO
+        self._component[X != 0] = self._prior.nearest_component(X[X != 0])
+        self.X = np.where(self._component == ZERO, 0, X)
+        self._graph[: len(X)] = self.X != 0
+        self._graph[:, : len(X)] = self.X.T != 0
 
     def _sweep(self) -> Array:
         """One round of sweeps. Returns K."""

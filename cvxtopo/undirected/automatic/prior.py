@@ -20,14 +20,16 @@ _STRAY_BELOW, _STRAY_ABOVE = 1e-5, 1e-3
 # this many draws, and the hidden part has this chance of being nothing like the observed one.
 _NOISE_MULTIPLE, _WEAKEST_HIDDEN_EDGE, _HIDDEN_DRAWS, _UNLIKE = 6.0, 0.02, 20.0, 0.01
 # Fill-in that W has not caught: up to about the product of two links, and a share of the edges.
-_FILL_IN_GAIN, _FILL_IN_CAP, _FILL_IN_BLUR, _FILL_IN_SHARE = 1.5, 0.35, 0.35, 0.15
-# A pair across the cut is less often linked than an observed pair: mean and spread of the log-ratio.
-_CROSSING, _CROSSING_SPREAD = -0.7, 0.2
-# A node with few neighbours on its own side is more likely to have some across the cut.
-_BOUNDARY_SLOPE = 2.0
-_HIDDEN_SLOPE = 0.0
-# Log-odds for closing a triangle, and their prior: lattices and trees never do, clusters often.
-_CLOSURES, _CLOSURE_PRIOR = np.array([-4.0, -2, 0, 1, 2]), np.log([0.15, 0.05, 0.7, 0.05, 0.05])
+_FILL_IN_GAIN, _FILL_IN_CAP, _FILL_IN_BLUR, _FILL_IN_SHARE = 1.5, 0.35, 0.35, 0.1
+# Log-odds of a link across the cut, over an observed pair's, and their prior. They are 0 if the hidden
+# nodes are scattered, and lower if the observed ones hang together.
+_CROSSINGS = np.linspace(-1.8, 0, 10)
+_CROSSING_PRIOR = -(((_CROSSINGS + 0.7) / 0.4) ** 2) / 2
+# In that case a node with few observed neighbours lies near the cut, and more often has hidden ones:
+# the fall in log-odds with its degree over the mean degree.
+_SLOPES, _SLOPE_PRIOR = np.array([0.0, 1, 2, 3]), np.log([0.2, 0.2, 0.4, 0.2])
+# Log-odds of closing a triangle, which lattices and trees never do.
+_CLOSURES, _CLOSURE_PRIOR = np.array([-4.0, 0]), np.log([0.1, 0.9])
 # A common factor has Gaussian links to all observed nodes, of one of several spreads, and
 # of either sign or nearly all of one.
 _NARROWEST_FACTOR_Z, _FACTOR_STEP, _FACTOR_SIGNS = 0.55, 1.25, (0.01, 0.5, 0.99)
@@ -73,7 +75,7 @@ class Prior:
         self.offset = np.zeros((n, size))
         # The samples cannot tell apart graphs with more neighbours a node than this.
         self._densest = min(1, n_samples / (_SAMPLES_PER_EDGE * np.log(size) * size))
-        self._density, self._crossing, self._closure = min(0.3, 3 / size, self._densest), _CROSSING, 0.0
+        self._density, self._crossing, self._closure = min(0.3, 3 / size, self._densest), -0.7, 0.0
         self._set_odds(np.tile(self._laws.mean(axis=0), 2) / 2)
         self.fill_in = np.zeros(len(self.mean))
 
@@ -103,10 +105,12 @@ class Prior:
         amount = self._density * rng.gamma(1 + fill_in.sum()) / exposure[law]
         self.fill_in = amount * np.outer(signs, self._fill_in_laws[law]).ravel()
         self._set_odds(np.outer(signs, self._laws[law]).ravel())
-        self.offset[:, n:] = local[n:] * (
-            _boundary_offset(graph[:n, :n], _BOUNDARY_SLOPE)[:, None]
-            + _boundary_offset(graph[n:, n:], _HIDDEN_SLOPE)
-        )
+
+        degree = graph[:n, :n].sum(axis=1)
+        offsets = -_SLOPES[:, None] * degree / max(degree.mean(), 1)
+        offsets -= np.log(np.exp(offsets).mean(axis=1, keepdims=True))
+        slope = _draw(_SLOPE_PRIOR + offsets @ (graph[:n, n:] @ local[n:]), rng)
+        self.offset[:, n:] = np.outer(offsets[slope], local[n:])
 
     def _set_odds(self, slab: Array) -> None:
         odds = self._density * np.exp(np.add.outer([0, self._crossing], [0, self._closure]))
@@ -148,12 +152,10 @@ class Prior:
         self._closure = _CLOSURES[_draw(_CLOSURE_PRIOR + fit.sum(axis=0), rng)]
 
         (inside, across), vacant = edges[:2].sum(axis=1), (pairs - edges)[:2] @ np.exp([0, self._closure])
-        scores = np.linspace(-3, 3, 13)
-        crossings = _CROSSING + _CROSSING_SPREAD * scores
-        exposure = 1 + vacant[0] + vacant[1] * np.exp(crossings)
+        exposure = 1 + vacant[0] + vacant[1] * np.exp(_CROSSINGS)
         total = 0.5 + inside + across
-        choice = _draw(across * crossings - total * np.log(exposure) - scores**2 / 2, rng)
-        self._crossing = crossings[choice]
+        choice = _draw(_CROSSING_PRIOR + across * _CROSSINGS - total * np.log(exposure), rng)
+        self._crossing = _CROSSINGS[choice]
         self._density = float(np.clip(rng.gamma(total) / exposure[choice], 1e-9, self._densest))
 
 
@@ -176,13 +178,6 @@ def _factor_odds(sizes: Array) -> Array:
     tails = ndtr(-bounds / spreads)
     odds = (np.diff(tails) + 1e-9) / (1 - 2 * tails[:, -1:])
     return np.vstack([np.hstack([2 * share * odds, 2 * (1 - share) * odds]) for share in _FACTOR_SIGNS])
-
-
-def _boundary_offset(graph: Array, slope: float) -> Array:
-    """Each node's log-odds of a link across the cut, relative to the average node's."""
-    degree = graph.sum(axis=1)
-    offset = -slope * degree / max(degree.mean(), 1)
-    return np.asarray(offset - np.log(np.exp(offset).mean()))
 
 
 def _draw(log_weights: Array, rng: np.random.Generator) -> int:

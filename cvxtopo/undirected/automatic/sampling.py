@@ -9,27 +9,34 @@ from cvxtopo.selection import generators
 from cvxtopo.undirected.automatic.chain import Chain
 
 # A round costs about n1 (n1 + n2)² operations. Large graphs get fewer rounds, and then fewer chains.
-_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUNDS_PER_CHAIN = 2e10, 120, 800, 200
+_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUNDS_PER_CHAIN = 2e10, 130, 525, 175
 _SETTLING_ROUNDS = 25
+# A chain runs in stretches of this many rounds. With many samples, each begins with a search over W.
+_STRETCH, _DISCARDED, _STICKY_SAMPLES = 15, 1, 500
 # A chain cannot turn sparse links into a factor that touches every node, so short chains compare
 # numbers of factors. The search ends after this many numbers in a row bring no gain.
 _FACTOR_COUNTS, _TRIAL_ROUNDS, _PATIENCE = (1, 2, 3, 5, 8, 13, 20), 20, 3
 _NODES_PER_FACTOR, _SAMPLES_PER_FACTOR = 3, 10
 # The mean-field evidence is noisy, and flatters dense graphs. Both corrections are in nats.
-_FACTOR_MARGIN, _EDGE_COST = 15.0, 0.4
+_FACTOR_MARGIN, _EDGE_COST = 25.0, 0.35
 
 
 def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tuple[Array, Chain]:
     """Each edge's posterior probability, and the last chain."""
     budget = int(np.clip(_WORK / (len(R) * (len(R) + len(T)) ** 2), _FEWEST_ROUNDS, _MOST_ROUNDS))
     n_chains = max(budget // _ROUNDS_PER_CHAIN, 1)
+    n_stretches = (budget // n_chains - _SETTLING_ROUNDS) // _STRETCH - _DISCARDED
     trials, *streams = generators(random_state, 1 + n_chains)
     n_factors, total = _count_factors(R, T, n_samples, trials), np.zeros(R.shape)
     for rng in streams:
         chain = Chain(R, T, n_samples, n_factors, rng)
         chain.settle(_SETTLING_ROUNDS)
-        total += chain.sample(budget // n_chains - _SETTLING_ROUNDS).probability
-    return total / n_chains, chain
+        for stretch in range(-_DISCARDED, n_stretches):
+            if n_samples >= _STICKY_SAMPLES:
+                chain.rematch()
+            draws = chain.sample(_STRETCH)
+            total += draws.probability * (stretch >= 0)
+    return total / (n_chains * n_stretches), chain
 
 
 def _count_factors(R: Array, T: Array, n_samples: float, rng: np.random.Generator) -> int:

@@ -22,10 +22,10 @@ _NEGLIGIBLE = 25.0
 # The curvature of an atom that is zero, or that the row's other atoms span.
 _FLAT = 1e-12
 
-_compiled = njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+compiled = njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
-@_compiled
+@compiled
 def sweep(
     S: Array,
     T_inverse: Array,
@@ -136,13 +136,13 @@ def sweep(
         _close_row(i, S, T_inverse, X, K, Bt, BtS)
 
 
-@_compiled
+@compiled
 def _add(target: Array, factor: float, source: Array) -> None:
     for j in range(len(target)):
         target[j] += factor * source[j]
 
 
-@_compiled
+@compiled
 def _dot(left: Array, right: Array) -> float:
     total = 0.0
     for j in range(len(left)):
@@ -150,7 +150,7 @@ def _dot(left: Array, right: Array) -> float:
     return total
 
 
-@_compiled
+@compiled
 def _open_row(
     i: int, S: Array, weight: float, K: Array, Bt: Array, BtS: Array, HB: Array, pull: Array, curvature: Array
 ) -> None:
@@ -175,7 +175,7 @@ def _open_row(
         pull[n + a], curvature[n + a] = -_dot(Bt[a], pull), _dot(Bt[a], HB[a])
 
 
-@_compiled
+@compiled
 def _gram_row(i: int, j: int, S: Array, weight: float, Bt: Array, HB: Array, out: Array) -> None:
     """The Hessian between atom j and the other atoms of row i."""
     n = len(S)
@@ -185,7 +185,7 @@ def _gram_row(i: int, j: int, S: Array, weight: float, Bt: Array, HB: Array, out
         out[n + a] = -HB[a, j] if j < n else _dot(HB[j - n], Bt[a])
 
 
-@_compiled
+@compiled
 def _close_row(i: int, S: Array, T_inverse: Array, X: Array, K: Array, Bt: Array, BtS: Array) -> None:
     """Bring K, Bᵀ and BᵀS up to date with the new row i of X."""
     n, s = len(S), S[i]
@@ -203,7 +203,7 @@ def _close_row(i: int, S: Array, T_inverse: Array, X: Array, K: Array, Bt: Array
         _add(BtS[a], b[a], s)
 
 
-@_compiled
+@compiled
 def _condition(covariance: Array, centre: Array, slots: Indices, count: int, place: int, value: float) -> int:
     """Fix one entry of the Gaussian posterior at `value`, move the last into its place, and count anew."""
     last, precision = count - 1, 1 / covariance[place, place]
@@ -221,7 +221,7 @@ def _condition(covariance: Array, centre: Array, slots: Indices, count: int, pla
     return last
 
 
-@_compiled
+@compiled
 def _log_odds(
     s: float, q: float, mean: Array, variance: Array, edge: Array, share: float, fill_in: Array, out: Array
 ) -> float:
