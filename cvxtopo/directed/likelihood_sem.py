@@ -156,6 +156,8 @@ class LikelihoodSEM(DirectedEstimator):
         init = finite_array("init", square_by_name("init", self.init, names), 2)
         if init.shape != units.shape:
             raise InputError(f"init must be {len(units)}×{len(units)}, like A, not of shape {init.shape}")
+        if init.diagonal().any():
+            raise InputError("init must have a zero diagonal: it is A, not H = I − A")
         return init / units
 
     def _bootstrap(self, fit: Selection, known: Array, choice: Choice) -> Array | None:
@@ -203,7 +205,7 @@ def _switch(name: str, value: Any) -> bool | None:
 
 def _describe(choice: Choice, fit: Selection) -> ChosenModel:
     model, labels = fit.model, choice.segments.labels
-    shaped = [] if model.shapes is None else np.flatnonzero(model.shapes.theta.any(axis=0))
+    shaped = np.flatnonzero([] if model.shapes is None else model.shapes.theta.any(axis=0))
     return ChosenModel(
         heavy_tailed=tuple(model.segments.names[node] for node in shaped),
         confounder=model.confounded,

@@ -22,8 +22,9 @@ from cvxtopo.errors import InputError, NotIdentifiableError
 # Two covariances can always be diagonalised, so a third can disagree, and a fourth says which is wrong.
 _LEAST_SEGMENTS_TO_OUTVOTE = 4
 _LEAST_SEGMENTS_FOR_DIFFERENCES = 3
-# If more than this share of the outliers were inputs after all, they are put back.
-_SOME_LARGE_INPUTS = 0.1
+# The share by which a second look must change the count of spikes.
+_WORTH_A_NEW_FIT = 0.05
+_SECOND_LOOKS = 2
 _POLLUTION_PASSES = 3
 _SHAPE_PASSES = 5
 # Densities are refitted while unmixing makes the inputs this much sharper.
@@ -61,13 +62,17 @@ def choose_model(
     )
     if not robust or given.samples is None:
         return choose(given, np.zeros(len(eligible), dtype=np.intp))
-    blind = mend_spikes(given.samples, given.pooled, _mean_serial_inflation(given))
-    choice = choose(with_samples(given, blind.samples), blind.spikes)
-    if blind.spikes.any():  # now that there is a model, large inputs can be told from spikes
+    mended = mend_spikes(given.samples, given.pooled, _mean_serial_inflation(given))
+    choice = choose(with_samples(given, mended.samples), mended.spikes)
+    for _ in range(_SECOND_LOOKS if mended.spikes.any() else 0):
+        # Now that there is a model, large inputs can be told from spikes.
         mixing = choice.model.dense.mixing
-        informed = mend_spikes(given.samples, choice.segments.pooled, choice.serial_inflation, mixing)
-        if informed.large_inputs > _SOME_LARGE_INPUTS * blind.spikes.sum():
-            choice = choose(with_samples(given, informed.samples), informed.spikes)
+        mended = mend_spikes(given.samples, choice.segments.pooled, choice.serial_inflation, mixing)
+        if np.abs(mended.spikes - choice.spikes).sum() <= _WORTH_A_NEW_FIT * choice.spikes.sum():
+            break
+        choice = choose(with_samples(given, mended.samples), mended.spikes)
+        if mended.large_inputs > mended.spikes.sum():
+            break
     return choice
 
 
@@ -118,8 +123,16 @@ def _without_polluted(
             break
         used, model = clean, whole if (clean == eligible).all() else fit(_subset(segments, clean))
         clean = eligible & ~polluted(model.residual_tests(segments, model.G))
-    if model.dispersion - 1 > (whole.dispersion - 1) / 2:  # the misfit lies in all segments
+    if model is whole or model.dispersion - 1 > (whole.dispersion - 1) / 2:  # misfit, if any, is everywhere
         return whole, eligible
+    # A sound segment can look polluted only because it had no say in the fit.
+    misfits = np.where(eligible & ~used, model.residual_tests(segments, model.G).mean(axis=1), np.inf)
+    for segment in np.argsort(misfits)[: max(np.sum(eligible & ~used) - 1, 0)]:
+        more = used | (np.arange(len(used)) == segment)
+        trial = fit(_subset(segments, more))
+        if trial.dispersion > model.dispersion or polluted(trial.tests).any():
+            break
+        used, model = more, trial
     return model, used
 
 
@@ -184,7 +197,8 @@ def _mean_serial_inflation(segments: Segments) -> float:
     if segments.samples is None:
         return 1.0
     # Columns that share a strong slow input all look slow; what the others cannot predict of one does not.
-    return float(serial_inflation(segments.samples, np.linalg.inv(segments.pooled)).mean())
+    precision = np.asarray(np.linalg.inv(segments.pooled), dtype=float)
+    return float(serial_inflation(segments.samples, precision).mean())
 
 
 def _subset(segments: Segments, kept: Mask) -> Segments:

@@ -52,7 +52,7 @@ class Point(DensePoint):
     @cached_property
     def mixing(self) -> Array:
         """The inverse of H: column j is how input j shows in the nodes."""
-        return np.linalg.inv(self.H)
+        return np.asarray(np.linalg.inv(self.H), dtype=float)
 
     @cached_property
     def separation(self) -> Array:
@@ -86,4 +86,4 @@ def by_row(rows: Indices) -> Iterator[tuple[int, Indices]]:
 def inverse_of(curvature: Array) -> Array:
     """The inverse of a small curvature matrix, or its pseudo-inverse if it is singular."""
     _, inverse, failed = lapack.dposv(curvature, np.eye(len(curvature)))
-    return np.linalg.pinv(curvature, hermitian=True) if failed else inverse
+    return np.asarray(np.linalg.pinv(curvature, hermitian=True) if failed else inverse, dtype=float)

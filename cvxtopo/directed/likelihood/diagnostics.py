@@ -25,7 +25,8 @@ def serial_inflation(samples: Sequence[Array], H: Array) -> Array:
     size = len(H)
     lengths = np.array([len(block) for block in samples])
     needed = max(_MOST_CELLS // size, 10 * _MOST_LAGS)
-    blocks = [block[:needed] @ H.T for block in samples[: np.searchsorted(np.cumsum(lengths), needed) + 1]]
+    n_blocks = int(np.searchsorted(np.cumsum(lengths), needed)) + 1
+    blocks = [block[:needed] @ H.T for block in samples[:n_blocks]]
     lengths = np.array([len(block) for block in blocks])
     n_lags = min(_MOST_LAGS, lengths.max() // 2)
     # Zeros between the segments keep their samples from being paired.

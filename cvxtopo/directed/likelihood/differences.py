@@ -42,7 +42,7 @@ class Regressions:
 
     @cached_property
     def mixing(self) -> Array:
-        return np.linalg.inv(self.G)
+        return np.asarray(np.linalg.inv(self.G), dtype=float)
 
 
 class UnweightedRegressions(Regressions):

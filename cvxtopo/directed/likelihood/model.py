@@ -18,6 +18,7 @@ from cvxtopo.directed.likelihood.evidence import Evidence
 from cvxtopo.directed.likelihood.gaussian import Covariances, GaussianPoint
 from cvxtopo.directed.likelihood.shaped import ShapedPoint, Shapes
 from cvxtopo.directed.segments import Segments
+from cvxtopo.samples import COLLINEAR_VARIANCE_SHARE
 
 # A short segment borrows this many samples' worth of the pooled covariance. The true H diagonalises
 # that too, so it brings no bias, and it keeps an input's variance from being fitted to zero.
@@ -143,13 +144,18 @@ def short_segments(segments: Segments) -> Mask:
 def usable_covariances(segments: Segments) -> Covariances:
     """The covariances, of which the short and the singular have borrowed from the others."""
     R, counts = segments.covariances, segments.counts
-    short = short_segments(segments) | [lapack.dpotrf(block.T, lower=True)[1] != 0 for block in R]
+    short = short_segments(segments) | [_is_singular(block) for block in R]
     if short.any():
         levels = np.maximum(np.einsum("mnn->m", R), EPS)
         typical = np.tensordot(segments.weights / levels, R, 1)
         share = np.where(short, BORROWED_SAMPLES / (counts + BORROWED_SAMPLES), 0)[:, None, None]
         R = (1 - share) * R + share * levels[:, None, None] * typical
     return Covariances(R, counts - 1)
+
+
+def _is_singular(covariance: Array) -> bool:
+    factor, failed = lapack.dpotrf(covariance.T, lower=True)
+    return bool(failed or np.any(factor.diagonal() ** 2 < COLLINEAR_VARIANCE_SHARE * covariance.diagonal()))
 
 
 def with_samples(segments: Segments, samples: Sequence[Array]) -> Segments:

@@ -15,6 +15,7 @@ from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.likelihood.proposal import propose
 from cvxtopo.directed.likelihood.threshold import learnt_threshold, universal_threshold
 from cvxtopo.directed.ordering import stable_twin
+from cvxtopo.errors import InputError
 
 _MOST_ROUNDS = 60
 # After this many proposals that looked good and were not, the quadratic model has no more to offer.
@@ -39,6 +40,8 @@ def search(
     model: Model, known: Array, start: Array, threshold: float | None, rounds: int = _MOST_ROUNDS
 ) -> Selection:
     """Improve the edges of `start` until no move pays. A threshold not given is learnt on the way."""
+    if not np.isfinite(np.linalg.slogdet(start)[1]):
+        raise InputError("I − A is singular with these anchors or this init: a loop has a gain of exactly 1")
     model = model.aligned_with(start)
     model, evidence, point = _stable(model, model.evidence(known).refitted(start), known)
     updates = 2 if threshold is None else 0

@@ -124,11 +124,16 @@ def fit_shapes(
     joint_gain = np.clip(np.sum(score * moments.joint_slopes, axis=1) - optimism - 1, 0, 2 * gain)
     inflation = np.maximum(np.einsum("nk,nkl,nl->n", score, moments.joint_gram, score) / (1 + joint_gain), 1)
     # Unmixing finds some joint gain even then, but the inflation stays about as large as the gain.
-    own_share = np.clip([joint_gain, gain - (inflation - 1) / 2] / np.maximum(gain, EPS), 0, 1).prod(axis=0)
+    parts = np.array([joint_gain, gain - (inflation - 1) / 2]) * shaped
+    own_share = np.minimum(_share(parts, gain), _share(parts.sum(axis=1), gain.sum()))
     evidence = tests * own_share**2 / inflation
     # Choosing the row of H that looks least Gaussian adds a degree of freedom per node.
     separated = evidence > chdtri(N_TERMS + size, _FALSE_SHAPE_RATE)
     return Shapes(np.ascontiguousarray(score[:, 2:].T), 1 + joint_gain, inflation, separated)
+
+
+def _share(parts: Array, whole: Array) -> Array:
+    return np.clip(parts / np.maximum(whole, EPS), 0, 1).prod(axis=0)
 
 
 class _Moments:

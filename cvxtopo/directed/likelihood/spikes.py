@@ -17,6 +17,7 @@ from cvxtopo.arrays import Array, Indices, Mask
 FALSE_SPIKE_RATE = 1e-3
 # Where spikes abound, the small ones are caught too, at the price of this share of false alarms.
 _FALSE_SHARE = 0.02
+_SPIKES_PER_LARGE_INPUT = 4
 # Each pass finds spikes that inflated the covariance of the pass before.
 _MOST_PASSES = 8
 # A row that a quarter of the directions, within these bounds, cannot explain is wild throughout.
@@ -49,7 +50,8 @@ def mend_spikes(
     for _ in range(_MOST_PASSES):
         found = mended.spikes.sum()
         # Under heavy tails small outliers are ordinary inputs, so the limit stays high.
-        rate = (FALSE_SPIKE_RATE + _FALSE_SHARE * max(found - 4 * mended.large_inputs, 0)) / (size * n_rows)
+        abundant = 0 if mixing is None else max(found - _SPIKES_PER_LARGE_INPUT * mended.large_inputs, 0)
+        rate = (FALSE_SPIKE_RATE + _FALSE_SHARE * abundant) / (size * n_rows)
         mended = _mend_once(samples, pooled, directions, rate, serial_inflation)
         if abs(mended.spikes.sum() - found) <= found // 20:
             break
@@ -72,10 +74,14 @@ def _mend_once(
     amounts, wild = _pursue(
         np.concatenate(scores), np.repeat(scales, counts, 0), np.repeat(cuts, counts), overlap, size
     )
+    surprises = probes[:, :size] / lengths[:size]
     ends = np.cumsum(counts)[:-1]
     parts = list(zip(np.split(amounts[:, :size] / lengths[:size], ends), np.split(wild, ends), strict=True))
     return Mended(
-        [_without(block, inside, *part) for block, inside, part in zip(samples, rows, parts, strict=True)],
+        [
+            _without(block, inside, *part, surprises)
+            for block, inside, part in zip(samples, rows, parts, strict=True)
+        ],
         np.array([np.count_nonzero(spikes) + dropped.sum() for spikes, dropped in parts]),
         int(np.count_nonzero(amounts[:, size:])),
     )
@@ -128,11 +134,16 @@ def _pursue(scores: Array, scales: Array, cuts: Array, overlap: Array, size: int
     return amounts, np.isin(np.arange(len(scores)), active)
 
 
-def _without(block: Array, rows: Indices, spikes: Array, wild: Mask) -> Array:
+def _without(block: Array, rows: Indices, spikes: Array, wild: Mask, surprises: Array) -> Array:
+    """A sample times `surprises` is, for each cell, what the other cells do not predict."""
     if not spikes.any() and not wild.any():
         return block
+    kept = np.delete(np.arange(len(block)), rows[wild] if 2 * wild.sum() < len(block) else [])
     mended = block.copy()
     mended[rows] -= spikes
-    if 2 * wild.sum() < len(block):
-        mended = np.delete(mended, rows[wild], axis=0)
+    mended -= (mended.sum(axis=0) - mended[rows[wild]].sum(axis=0)) / (len(block) - wild.sum() or 1)
+    # A cell exactly as predicted would count as evidence, so it borrows a distant row's surprise.
+    donors = kept[(rows + len(block) // 2) % len(kept)]
+    mended[rows] += (spikes != 0) * (mended[donors] @ surprises)
+    mended = mended[kept]
     return mended - mended.mean(axis=0)
