@@ -147,6 +147,13 @@ def test_an_iteration_limit_warns():
     assert (fit.converged_, fit.n_iter_, len(fit.history_)) == (False, 2, 3)
 
 
+def test_the_exact_path_refuses_a_large_graph_before_any_fitting(monkeypatch):
+    monkeypatch.delattr("cvxtopo.directed.jdsem.starting_point")
+    R = np.random.default_rng(0).uniform(1, 4, (3, 400, 1)) * np.eye(400)
+    with pytest.raises(ct.SizeLimitError, match="fast"):
+        ct.RobustJDSEM(solver="exact").fit_covariance(R, n_samples=10_000)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -19,7 +19,7 @@ from cvxtopo.errors import InputError
 from cvxtopo.problems.criteria import Criterion, LeastSquaresCriterion, RobustCriterion, SparseCriterion
 from cvxtopo.samples import square_by_name
 from cvxtopo.selection import run_many
-from cvxtopo.solving import Solver
+from cvxtopo.solving import Solver, solve_quietly
 
 # Ranking penalties needs only rough fits. The chosen one is then fitted again, in full.
 _MOST_SCAN_SWEEPS = 20
@@ -74,6 +74,8 @@ class JDSEM(DirectedEstimator):
     def _estimate(self, segments: Segments, known: Array) -> Estimate:
         if self.threshold is not None:
             non_negative("threshold", self.threshold)
+        if isinstance(self.solver, str) and self.solver != "fast":
+            self._try_widest_row(segments, known)
         descent = self._minimize(segments, known, self._given_start(segments.names))
         self.H_ = descent.H * (self.scale_[:, None] / self.scale_)
         notes = (*self._penalty_notes(), describe_threshold(self.threshold))
@@ -87,6 +89,12 @@ class JDSEM(DirectedEstimator):
         start = starting_point(segments, known) if start is None else start
         lam = self._penalty(segments, known, start)
         return self._descend(segments, known, start, lam, tol=tol, max_iter=max_iter)
+
+    def _try_widest_row(self, segments: Segments, known: Array) -> None:
+        """A solver that will refuse the rows should say so before the start and joint steps are paid for."""
+        criterion = self._criterion(segments.covariances, known)
+        widest = int(np.argmax(criterion.free.sum(axis=1)))
+        solve_quietly(criterion.row_problem(np.eye(len(known)), widest), self.solver, max_iter=1)
 
     def _penalty(self, segments: Segments, known: Array, start: Array) -> float:
         return 0.0
