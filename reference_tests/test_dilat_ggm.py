@@ -128,3 +128,11 @@ def test_without_penalties_each_path_runs_and_finds_the_same_graph(monkeypatch):
         assert fit.history_["gap"].iloc[-1] <= 1e-9
         assert jaccard_error(fit.sparse_precision_, fast.sparse_precision_) == 0
         np.testing.assert_allclose(fit.precision_, fast.precision_, atol=1e-4)
+
+
+@pytest.mark.parametrize("penalty", [0.05, None])
+def test_the_exact_path_refuses_a_large_problem_before_any_work(penalty, monkeypatch):
+    for work in ("from_lvggm", "default_fit"):
+        monkeypatch.setattr(f"cvxtopo.undirected.dilat_ggm.{work}", None)
+    with pytest.raises(ct.SizeLimitError, match='solver="fast"'):
+        ct.DiLatGGM(np.eye(200), penalty, penalty, solver="exact").fit(DATA.X)

@@ -206,6 +206,7 @@ class UndirectedEstimator(BaseEstimator, ABC):
         if self._latent_name is not None:
             setattr(self, f"{self._latent_name}_", choice.latent)
             self.low_rank_, self.rank_ = fit.L, fit.rank
+        self.edge_probability_ = choice.columns.get("frequency")
         self.history_ = pd.DataFrame(fit.history)
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.graph_ = Graph.from_matrix(

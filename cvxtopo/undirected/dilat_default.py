@@ -6,8 +6,6 @@ import numpy as np
 
 from cvxtopo.arrays import Array, positive, whole_number
 from cvxtopo.problems.definite import inverse
-from cvxtopo.problems.precision import SparsePrecision
-from cvxtopo.solving import solve_quietly
 from cvxtopo.undirected.ccp import Iterate, gap_for
 from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.em import joint_covariance, maximised
@@ -22,9 +20,6 @@ def default_fit(data: Observations, theta2: Array, estimator: Any) -> Choice:
 
     solver, tol = estimator.solver, positive("tol", estimator.tol)
     max_iter = None if estimator.max_iter is None else whole_number("max_iter", estimator.max_iter)
-    if solver != "fast":
-        # An unknown solver, or a size past its limit, is refused before the search.
-        solve_quietly(SparsePrecision(np.eye(len(data.S) + len(theta2)), 1), solver)
     found = fit_automatically(
         data.S, theta2, data.n_samples, tol=tol, max_iter=max_iter, random_state=estimator.random_state
     )

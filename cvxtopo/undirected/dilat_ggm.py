@@ -22,7 +22,7 @@ from cvxtopo.undirected.ccp import convex_step
 from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.dilat_default import default_fit
 from cvxtopo.undirected.fit import Fit, Method
-from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes
+from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, typical_variance
 from cvxtopo.undirected.starts import from_init, from_lvggm
 
@@ -109,7 +109,7 @@ class DiLatGGM(UndirectedEstimator):
     def latent_mean(self, X: Any) -> Any:
         """The conditional mean `−Bᵀ x` of the hidden nodes for each row x, less the fitted means.
 
-        The data cannot tell B from −B, so the sign is a convention within each component of theta2.
+        The data cannot tell B from −B, so the signs are a convention.
         """
         check_is_fitted(self, "B_")
         if self.correlation != "pearson":
@@ -138,6 +138,7 @@ class DiLatGGM(UndirectedEstimator):
     def _choose(self, data: Observations, start: Any) -> Choice:
         latent_scale = np.sqrt(self._theta2().diagonal())
         self.latent_names_ = self._latent_names(data.names, len(latent_scale))
+        require_usable(self.solver, len(data.S) + len(latent_scale))
         require_semidefinite(data.S)
         if data.scale is None:
             return super()._choose(data, start)

@@ -18,7 +18,7 @@ from cvxtopo.undirected.ccp import gap_for, solve_step
 from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.em import em_step
 from cvxtopo.undirected.fit import Fit, Method
-from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes
+from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
 from cvxtopo.undirected.starts import from_init, from_lvggm
 
 _LATENT_COUNTS = (0, 1, 2, 3, 5)
@@ -43,6 +43,7 @@ class _EMMethod:
             raise InputError(
                 f"n_latent must be less than the number of nodes, but the data have {len(S)} feature(s)"
             )
+        require_usable(self.loop.solver, len(S) + n_latent)
         observed = SparsePrecision(S, alpha, penalize_diagonal=self.penalize_diagonal)
         if n_latent == 0:
             solution = solve_step(observed, self.loop.solver, gap_for(self.loop.tol), None)

@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from cvxtopo.arrays import positive, whole_number
+from cvxtopo.errors import InputError
+from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.dilat_objective import DiLatObjective
-from cvxtopo.solving import Solver
+from cvxtopo.problems.precision import SparsePrecision
+from cvxtopo.solving import EXACT_SOLVERS, Solver, solve_quietly, solver_names
 from cvxtopo.undirected.ccp import Iterate, Step, descend, follow
 from cvxtopo.undirected.fit import Fit
 from cvxtopo.undirected.leap import Leap
@@ -41,6 +46,21 @@ class OuterLoop:
             return follow(objective, step, start, tol=self.tol, max_iter=self.max_iter)
         leap = Leap(objective, self.tol) if self.accelerate else None
         return descend(objective, step, start, tol=self.tol, max_iter=self.max_iter, leap=leap)
+
+
+def require_usable(solver: Solver, n_nodes: int) -> None:
+    """Refuse an unknown solver, or a size past its limit, before any work goes into a start."""
+    if callable(solver):
+        return
+    if solver not in (names := solver_names(DiLatStep)):
+        raise InputError(
+            f"there is no solver {solver!r} for the convex steps; choose from {', '.join(names)}"
+        )
+    if solver in EXACT_SOLVERS:
+        from cvxtopo.exact.logdet import LARGEST_ORDER
+
+        if n_nodes > min(LARGEST_ORDER.values()):
+            solve_quietly(SparsePrecision(np.eye(n_nodes), 1), solver)
 
 
 def callable_notes(solver: Solver) -> tuple[str, ...]:

@@ -188,10 +188,12 @@ def by_stability(scan: Scan) -> Choice:
     shares = map(frequency, range(len(scan.alphas)))
     instability = [2 * np.sum(share * (1 - share)) / max(order * (order - 1), 1) for share in shares]
     path = _scored_path(scan, latent, np.array(instability))
-    # Past the peak the graph steadies only by filling up. Before it, a lesser hump is true edges entering.
-    sparse = [position for position in range(np.argmax(instability) + 1) if path[position].n_edges] or [0]
-    stable = [position for position in sparse if instability[position] <= MOST_INSTABILITY]
-    position = stable[-1] if stable else min(sparse, key=instability.__getitem__)
+    # Instability has a hump wherever many edges enter together, so every sparse graph is a candidate.
+    # The empty graph is stable for lack of edges, and a dense one by filling up.
+    counts, pairs = np.array([point.n_edges for point in path]), order * (order - 1) / 2
+    candidates = np.flatnonzero((counts > 0) & (counts <= pairs / 2)).tolist() or [int(np.argmax(counts > 0))]
+    stable = [position for position in candidates if instability[position] <= MOST_INSTABILITY]
+    position = stable[-1] if stable else min(candidates, key=instability.__getitem__)
     note = f"Penalties chosen by the stability of the edges in {SUBSAMPLES} subsamples."
     return Choice.at(path[position], _fit_at(scan, path[position]), path, note, frequency=frequency(position))
 
