@@ -15,6 +15,9 @@ from cvxtopo.problems.criteria import Criterion, Fit
 
 _MEMORY = 10
 _MOST_STEPS = 150
+# The preconditioner costs about one step. H moves most at first.
+_FIRST_REFRESH = 2
+_REFRESH_PERIOD = 12
 _SUFFICIENT_DECREASE = 1e-4
 _MOST_HALVINGS = 20
 # Keeps a block invertible when two inputs have proportional variances.
@@ -27,10 +30,12 @@ def quasi_newton(criterion: Criterion, fit: Fit, tol: float) -> Fit:
     """Descend from `fit` until its stationarity is below `tol`, or for a fixed number of steps."""
     free = criterion.free
     memory: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    gained = 0.0
     for count in progress.track(range(_MOST_STEPS), "joint steps"):
-        if fit.stationarity(free, 0.0) <= tol:
+        # A step gains about the square of stationarity, so after a large gain the test is not worth its cost.
+        if gained <= tol**1.5 * np.vdot(fit.variances, fit.variances) and fit.stationarity(free, 0.0) <= tol:
             break
-        if count != 1 and count.bit_count() < 2:  # H changes ever less
+        if count == _FIRST_REFRESH or count % _REFRESH_PERIOD == 0:
             precondition = _Preconditioner(fit, free)
         gradient = fit.slope * free
         step, shares = -gradient, []
@@ -47,7 +52,7 @@ def quasi_newton(criterion: Criterion, fit: Fit, tol: float) -> Fit:
             step /= 2
         else:
             break
-        fit, change = trial, trial.slope * free - gradient
+        fit, change, gained = trial, trial.slope * free - gradient, fit.squares - trial.squares
         if (curvature := float(np.vdot(step, change))) > 0:
             memory.append((step, change, curvature))
     return fit
