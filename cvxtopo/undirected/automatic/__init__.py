@@ -81,7 +81,7 @@ def fit_automatically(
     return AutomaticFit(
         C=C,
         W=W,
-        B=np.linalg.solve(theta2, W.T).T,
+        B=np.asarray(np.linalg.solve(theta2, W.T).T),
         edge_probability=probability[np.ix_(back, back)],
         l1_weights=(fit.l1_weights / units)[given_order],
         history=history,

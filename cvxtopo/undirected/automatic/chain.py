@@ -41,7 +41,7 @@ class Chain:
         self, R: Array, T: Array, n_samples: float, n_factors: int, rng: np.random.Generator
     ) -> None:
         n, size = len(R), len(R) + len(T)
-        self._R, self._T_inverse, self._rng = R, np.linalg.inv(T), rng
+        self._R, self._T_inverse, self._rng = R, np.asarray(np.linalg.inv(T)), rng
         self._weight = _LOSS_WEIGHT * n_samples
         factors = rng.permutation(len(T))[:n_factors]
         self._prior = Prior(n, T, factors, n_samples, rng)
@@ -145,11 +145,10 @@ class Chain:
         K, BtS = C - W @ Bt, Bt @ S
         np.fill_diagonal(K, 0)
         np.fill_diagonal(K, (1 - (K * S).sum(axis=1)) / S.diagonal())
-        data = S, self._T_inverse, self._weight
         state = self.X, self._component, self._graph, K, Bt, BtS
         beliefs = prior.mean, prior.variance, prior.odds, prior.kind, prior.fill_in, prior.offset
         for _ in range(SWEEPS_PER_ROUND):
-            sweep(*data, *state, *beliefs, self._rng)
+            sweep(S, self._T_inverse, self._weight, *state, *beliefs, self._rng)
         return K
 
 

@@ -171,7 +171,7 @@ def _size_laws(log_sizes: Array) -> tuple[Array, Array]:
 
 
 def _factor_odds(sizes: Array) -> Array:
-    """A row for each spread of a factor's links: a centred Gaussian's mass about each size, over that about 0."""
+    """A row for each spread of a factor's links: a centred Gaussian's mass at each size over that at 0."""
     bounds = np.concatenate([[np.inf], sizes[:-1] / np.sqrt(_STEP), [sizes[-1] * 0.7]])
     narrowest = sizes[-1] * _NARROWEST_FACTOR_Z / _SMALLEST_Z
     spreads = np.exp(np.arange(np.log(narrowest), 0, np.log(_FACTOR_STEP)))[:, None]

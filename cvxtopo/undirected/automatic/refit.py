@@ -20,7 +20,7 @@ _BLOCK = 256
 
 @dataclass(frozen=True, eq=False)
 class Refit:
-    """X = [C, W], half the ridge's slope in each entry, and the objective and stationarity at each iterate."""
+    """X = [C, W], half the ridge's slope in each entry, and each iterate's objective and stationarity."""
 
     X: Array
     l1_weights: Array
@@ -39,7 +39,7 @@ def refit(S: Array, T: Array, start: Array, n_samples: float, *, tol: float, max
     links = start[:, n:][start[:, n:] != 0]
     ridge = np.full(start.shape[1], 1 / n_samples)
     ridge[n:] /= np.mean(links**2) if len(links) else 1
-    T_inverse = np.linalg.inv(T)
+    T_inverse = np.asarray(np.linalg.inv(T))
     rough = _minimise(_Likelihood(S, T_inverse, start, ridge), start, _ROUGH_TOL, _ROUGH_STEPS)
     start[:, n:] *= np.abs(rough.X[:, n:]) * np.sqrt(n_samples) > _WEAKEST_LINK_Z
     return _minimise(_Likelihood(S, T_inverse, start, ridge), start, tol, max_iter)
@@ -108,7 +108,7 @@ class _Likelihood:
         return 2 * ((self._S @ U - mixed)[i, j] + self.ridge * x), 2 * information
 
     def newton_step(self, x: Array, gradient: Array) -> Array:
-        """The step at the last `slope`. The curvature of W T⁻¹ Wᵀ counts as far as the Hessian stays definite."""
+        """The step at the last `slope`, damped until the Hessian is definite."""
         self._damping = self._damping / 4
         while True:
             factor, failed = lapack.dpotrf(self._hessian(x).T, lower=True, overwrite_a=True, clean=False)
@@ -117,7 +117,7 @@ class _Likelihood:
             self._damping = max(4 * self._damping, self.ridge.max() / 16, EPS)
 
     def bend(self, step: Array) -> Array:
-        """The change of C that keeps K straight on C's support. Without it, steps crawl along a curved valley."""
+        """The change of C that keeps K straight on C's support; else steps crawl along a curved valley."""
         W = self.unpack(step)[:, len(self._S) :]
         second_order = np.hstack([W @ self._T_inverse @ W.T, np.zeros(W.shape)])
         return np.asarray(second_order[self._rows, self._columns] / (1 + self._on_diagonal))
