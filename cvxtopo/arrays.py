@@ -17,13 +17,13 @@ EPS = float(np.finfo(np.float64).eps)
 SYMMETRY_TOLERANCE = 1e-6
 
 
-def real_array(name: str, value: ArrayLike) -> Array:
-    """`value` as floats in C order, in memory of its own. NaN and infinity pass."""
+def real_array(name: str, value: ArrayLike, *, copy: bool = True) -> Array:
+    """`value` as floats in C order; with `copy`, in memory of its own. NaN and infinity pass."""
     try:
         given = np.asarray(value)
         if given.dtype.kind == "c":
             raise TypeError("it is complex")
-        return np.array(given, dtype=np.float64, order="C")
+        return np.array(given, dtype=np.float64, order="C", copy=copy or None)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers: {error}") from None
 
@@ -31,25 +31,34 @@ def real_array(name: str, value: ArrayLike) -> Array:
 def finite_array(name: str, value: ArrayLike, ndim: int) -> Array:
     """A read-only copy of `value`, which must be finite, non-empty and have `ndim` axes."""
     array = real_array(name, value)
+    _require_finite(name, array, ndim)
+    return read_only(array)
+
+
+def _require_finite(name: str, array: Array, ndim: int) -> None:
     if array.ndim != ndim or array.size == 0:
         raise InputError(f"{name} must be a non-empty array with {ndim} axes, not of shape {array.shape}")
     if not np.isfinite(array).all():
         index = tuple(np.argwhere(~np.isfinite(array))[0])
         where = f"row {index[0]}, column {index[1]}" if ndim == 2 else f"index {', '.join(map(str, index))}"
         raise InputError(f"{name} has {array[index]} at {where}")
-    return read_only(array)
 
 
 def symmetric_array(name: str, value: ArrayLike) -> Array:
     """A read-only, exactly symmetric copy of a finite matrix that is symmetric up to rounding."""
-    matrix = finite_array(name, value, 2)
+    matrix = real_array(name, value, copy=False)
+    _require_finite(name, matrix, 2)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{name} must be square, not of shape {matrix.shape}")
-    if np.array_equal(matrix[0], matrix[:, 0]) and np.array_equal(matrix, matrix.T):
-        return matrix
-    mean = (matrix + matrix.T) / 2
-    # np.corrcoef is uneven by rounding, so the common case is settled without the costly test below.
-    if (matrix - mean).max() <= SYMMETRY_TOLERANCE / 2 * np.abs(matrix.diagonal()).min():
+    # np.corrcoef is uneven by rounding, so that case too is settled with one new array, and no more.
+    mean = np.subtract(matrix.T, matrix, order="C")
+    largest = mean.max()
+    if largest == 0:
+        mean[...] = matrix
+    else:
+        np.add(matrix, matrix.T, out=mean)
+        mean *= 0.5
+    if largest <= SYMMETRY_TOLERANCE * np.abs(matrix.diagonal()).min():
         return read_only(mean)
     deviation = np.sqrt(np.abs(np.diag(matrix)))
     scale = np.maximum(np.outer(deviation, deviation), np.abs(matrix))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxtopo as ct
-from cvxtopo.problems.sparse_logdet import as_sparse, logdet_by_elimination, logdet_near_inverse
+from cvxtopo.problems.sparse_logdet import SparseMatrix
 from reference_tests.logdet_cases import KINDS, covariance, large_sparse_correlation, latent_block, problem_of
 
 S = covariance(6)
@@ -125,16 +125,37 @@ def test_the_sparse_certificate_agrees_with_the_dense_one():
     problem = ct.SparsePrecision(large_sparse_correlation(800), 0.14)
     solution = ct.solve(problem, "fast", tol=1e-6)
     C = solution.values["C"]
-    assert as_sparse(C).nnz > 2 * len(C)
+    assert 2 * len(C) < np.count_nonzero(C) < 20 * len(C)
     assert solution.objective == pytest.approx(problem.objective(solution.values), rel=1e-13)
     dense_bound = problem.lower_bound(solution.values, solution.dual)
     assert dense_bound - 1e-4 < solution.lower_bound <= dense_bound + 1e-10
 
-    logdet_C = np.linalg.slogdet(C)[1]
-    assert logdet_by_elimination(as_sparse(C - 0.9 * np.diag(C.diagonal()))) == -np.inf
-    for factor in (0.998, 1.002):
-        bound = logdet_near_inverse(factor * np.linalg.inv(C), as_sparse(C), logdet_C)
-        assert 0 < 800 * np.log(factor) - logdet_C - bound < 2e-4
-    assert logdet_near_inverse(np.eye(800), as_sparse(C), logdet_C) is None
     assert problem.bracket({"C": np.triu(C)}, solution.dual)[0] == np.inf
     assert ct.LaplacianPrecision(problem.S, 0.14).bracket({"C": np.abs(C)}, solution.dual)[0] == np.inf
+
+
+def sparse_form(C):
+    return SparseMatrix(C, np.flatnonzero(C))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 300), st.floats(0, 8))
+def test_sparse_logdets_match_lapack(seed, size, degree):
+    rng = np.random.default_rng(seed)
+    links = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < degree / size), 1)
+    links += links.T
+    lowest, units = np.linalg.eigvalsh(links)[0], np.outer(*2 * [10 ** rng.uniform(-3, 3, size)])
+    C, indefinite = ((links + (margin - lowest) * np.eye(size)) * units for margin in (0.1, -0.01))
+    logdet_C = np.linalg.slogdet(C)[1]
+    assert sparse_form(C).logdet() == pytest.approx(logdet_C, abs=1e-9)
+    assert sparse_form(indefinite).logdet() == -np.inf
+
+    def bound(W, U):
+        room = 1e-3 / size / units
+        return sparse_form(C).logdet_near_inverse(W, U / units, room, room, logdet_C)
+
+    noise, W = rng.normal(size=C.shape), np.linalg.inv(C / units) / units
+    W, noise = (W + W.T) / 2, noise + noise.T
+    exact = np.linalg.slogdet(W + np.clip(noise, -1e-3 / size, 1e-3 / size) / units)[1]
+    assert exact - 1e-6 < bound(W, noise) < exact + 1e-9
+    assert bound(2 * W, noise) is None
+    assert size == 1 or bound(W, np.triu(noise)) is None

@@ -9,19 +9,16 @@ product per row touches all of W.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from cvxtopo.arrays import Array
+from cvxtopo.compiling import compiled, compiled_as_written
 
 Floats = NDArray[Any]  # of single or double precision
 
 # Columns of W are written this many at a time, since one alone wastes most of each cache line.
 BLOCK = 16
 MAX_PASSES = 200
-
-# Reordering sums lets loops use vector instructions. NaN and infinity keep their meaning.
-kernel = njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 class Workspace(NamedTuple):
@@ -37,7 +34,7 @@ class Workspace(NamedTuple):
     """1 − bᵀW b for each row: one over the precision's diagonal."""
 
 
-@kernel
+@compiled
 def prepare(work: Workspace, S: Array, alpha: Array, scale: Array, signed: bool) -> None:
     """Fill in the limits, and start W at the point between them that is nearest to the identity."""
     for i in range(len(S)):
@@ -50,7 +47,7 @@ def prepare(work: Workspace, S: Array, alpha: Array, scale: Array, signed: bool)
         work.length[i] = 0
 
 
-@kernel
+@compiled
 def _lasso(work: Workspace, j: int, scratch: Floats, accuracy: float) -> int:
     """Coordinate descent on row j's list, from which it drops the zeros. Returns the steps made."""
     W, n, index, b = work.W, np.uint64(work.length[j]), work.support[j], work.b[j]
@@ -86,7 +83,7 @@ def _lasso(work: Workspace, j: int, scratch: Floats, accuracy: float) -> int:
     return int(steps)
 
 
-@kernel
+@compiled
 def _product(work: Workspace, j: int, w: Floats) -> None:
     """w = W b, four rows at a time, and exactly on its limits where b is not zero."""
     W, n, index, b = work.W, work.length[j], work.support[j], work.b[j]
@@ -105,7 +102,7 @@ def _product(work: Workspace, j: int, w: Floats) -> None:
         w[index[k]] = work.lower[j, index[k]] if b[k] > 0 else work.upper[j, index[k]]
 
 
-@kernel
+@compiled
 def _admit(work: Workspace, j: int, w: Floats) -> float:
     """Clip w to its limits and list the entries that broke them. Returns the largest breach."""
     lower, upper, n, largest = work.lower[j], work.upper[j], work.length[j], 0.0
@@ -124,7 +121,7 @@ def _admit(work: Workspace, j: int, w: Floats) -> float:
     return largest
 
 
-@kernel
+@compiled
 def sweep(work: Workspace, scratch: Floats, first: int, last: int, accuracy: float) -> tuple[float, float]:
     """Update rows first to last − 1. Returns their squared change, NaN on a breakdown, and the effort."""
     W, size = work.W, len(work.W)
@@ -161,7 +158,7 @@ def sweep(work: Workspace, scratch: Floats, first: int, last: int, accuracy: flo
     return moved, effort + (last - first) * size
 
 
-@njit(cache=True, error_model="numpy")  # no reordering here, so that U is exactly symmetric
+@compiled_as_written  # so that U is exactly symmetric
 def read_answer(
     work: Workspace,
     scratch: Floats,

@@ -6,19 +6,17 @@ the method is finite. Its accuracy is that of the Gram matrix: rounding times co
 """
 
 import numpy as np
-from numba import njit
 
 from cvxtopo.arrays import EPS, Array, Indices, Mask
+from cvxtopo.compiling import compiled
 
 # A Cholesky pivot below this share of its diagonal entry is the Gram matrix's own rounding.
 PIVOT_NOISE = 1e-13
 # Rounds in one call; under ten is usual.
 ROUNDS = 1000
 
-_compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
-
-@_compiled
+@compiled
 def lasso_row(gram: Array, free: Mask, lam: float, h: Array, max_rounds: int = ROUNDS) -> int:
     """Minimise ½ hᵀ gram h + lam ‖h‖₁ over the `free` entries of h, in place. Returns the rounds."""
     n = len(h)
@@ -55,13 +53,13 @@ def lasso_row(gram: Array, free: Mask, lam: float, h: Array, max_rounds: int = R
     return rounds
 
 
-@_compiled
+@compiled
 def _move(gram: Array, j: int, change: float, gradient: Array) -> None:
     for i in range(len(gradient)):
         gradient[i] += change * gram[j, i]
 
 
-@_compiled
+@compiled
 def _refresh(gram: Array, h: Array, gradient: Array) -> None:
     for j in range(len(h)):
         gradient[j] = 0.0
@@ -70,7 +68,7 @@ def _refresh(gram: Array, h: Array, gradient: Array) -> None:
             _move(gram, j, h[j], gradient)
 
 
-@_compiled
+@compiled
 def _enter(gram: Array, free: Mask, lam: float, h: Array, gradient: Array) -> bool:
     """One sweep of coordinate descent. Returns whether a zero entry became non-zero."""
     noise, entered = 0.0, False
@@ -92,7 +90,7 @@ def _enter(gram: Array, free: Mask, lam: float, h: Array, gradient: Array) -> bo
     return entered
 
 
-@_compiled
+@compiled
 def _forward(factor: Array, size: int, x: Array) -> None:
     for a in range(size):
         total = 0.0
@@ -101,7 +99,7 @@ def _forward(factor: Array, size: int, x: Array) -> None:
         x[a] = (x[a] - total) / factor[a, a]
 
 
-@_compiled
+@compiled
 def _backward(factor: Array, size: int, x: Array) -> None:
     for a in range(size - 1, -1, -1):
         x[a] = value = x[a] / factor[a, a]
@@ -109,7 +107,7 @@ def _backward(factor: Array, size: int, x: Array) -> None:
             x[b] -= value * factor[a, b]
 
 
-@_compiled
+@compiled
 def _append(gram: Array, factor: Array, support: Indices, size: int, j: int) -> bool:
     """Give column j the factor's next row. Returns False if it depends on the support."""
     support[size] = j
@@ -124,7 +122,7 @@ def _append(gram: Array, factor: Array, support: Indices, size: int, j: int) -> 
     return pivot > PIVOT_NOISE * gram[j, j]
 
 
-@_compiled
+@compiled
 def _room(support: Indices, size: int, h: Array, step: Array, way: float) -> tuple[float, int]:
     """How far h can go along `way` × step before an entry reaches zero, and which entry."""
     room, blocked = np.inf, -1
@@ -134,7 +132,7 @@ def _room(support: Indices, size: int, h: Array, step: Array, way: float) -> tup
     return room, blocked
 
 
-@_compiled
+@compiled
 def _advance(
     gram: Array, support: Indices, size: int, h: Array, gradient: Array, step: Array, length: float
 ) -> None:
@@ -143,7 +141,7 @@ def _advance(
         _move(gram, support[a], length * step[a], gradient)
 
 
-@_compiled
+@compiled
 def _trade(
     gram: Array,
     factor: Array,
@@ -172,7 +170,7 @@ def _trade(
     h[blocked] = 0.0
 
 
-@_compiled
+@compiled
 def _newton(
     gram: Array,
     factor: Array,
@@ -196,7 +194,7 @@ def _newton(
     return stopped
 
 
-@_compiled
+@compiled
 def _drop_zeros(factor: Array, support: Indices, factored: Mask, size: int, h: Array) -> int:
     """Take zero entries out of the support, and make the factor triangular again by rotations."""
     for gone in range(size - 1, -1, -1):

@@ -7,11 +7,11 @@ the basis may also hold a coordinate still at no cost, which lets the descent st
 """
 
 import numpy as np
-from numba import njit
 from scipy.linalg import lu_factor, lu_solve
 from scipy.linalg.lapack import dgetrf
 
 from cvxtopo.arrays import Array, Indices
+from cvxtopo.compiling import compiled
 from cvxtopo.problems.row_reduced import FAINT_STEP, RANK_TOLERANCE, ReducedRow
 
 HELD = -1
@@ -27,8 +27,6 @@ CANCELLATION = 1e-2
 MOST_PIVOTS = 100
 # An old basis whose LU pivots fall below this is taken for singular under the new data.
 SINGULAR = 1e-9
-
-_compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 def descend(
@@ -72,7 +70,7 @@ def descend(
     return vertex(basis, factors), y[:m], basis, pivots
 
 
-@_compiled
+@compiled
 def _pivot(
     tableau: Array, costs: Array, values: Array, basis: Indices, y: Array, allowed: int, seed: int
 ) -> int:
@@ -113,7 +111,7 @@ def _pivot(
     return allowed
 
 
-@_compiled
+@compiled
 def _follow(
     edge: Array, way: float, gain: float, costs: Array, values: Array, y: Array, times: Array, jumps: Array
 ) -> tuple[float, int]:
@@ -129,7 +127,7 @@ def _follow(
     return way * time, entering
 
 
-@_compiled
+@compiled
 def _mark_signs(
     costs: Array, values: Array, basis: Indices, y: Array, m: int, seed: int
 ) -> tuple[float, float]:
@@ -149,7 +147,7 @@ def _mark_signs(
     return np.sqrt(data), np.sqrt(penalty)
 
 
-@_compiled
+@compiled
 def _update(edge: Array, other: Array, share: float, y: Array, m: int) -> tuple[float, float, float]:
     """Take `share` of `other` off `edge`. Returns its slope, and its lengths in the data and in x."""
     if share != 0:
@@ -166,7 +164,7 @@ def _update(edge: Array, other: Array, share: float, y: Array, m: int) -> tuple[
     return slope, np.sqrt(seen), np.sqrt(length)
 
 
-@_compiled
+@compiled
 def _turning_time(times: Array, jumps: Array, count: int, needed: float) -> float:
     """The first time by which the jumps sum to `needed`: a weighted median, by quickselect."""
     time = np.nan

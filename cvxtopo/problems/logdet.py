@@ -30,7 +30,7 @@ def weight_matrix(alpha: Any, size: int, penalize_diagonal: bool | None, *, by_d
     """Expand `alpha` to a read-only matrix. `by_default`: whether a scalar reaches the diagonal."""
     if penalize_diagonal not in (None, True, False):
         raise InputError(f"penalize_diagonal must be True, False or None, not {penalize_diagonal!r}")
-    if real_array("alpha", alpha).ndim == 0:
+    if real_array("alpha", alpha, copy=False).ndim == 0:
         weights = np.full((size, size), non_negative("alpha", alpha))
         penalize_diagonal = by_default if penalize_diagonal is None else penalize_diagonal
     else:

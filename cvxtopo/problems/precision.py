@@ -16,10 +16,11 @@ from cvxtopo.problems import boundedness
 from cvxtopo.problems.base import Values
 from cvxtopo.problems.definite import cholesky, logdet, range_basis
 from cvxtopo.problems.logdet import FEASIBILITY_TOLERANCE, LogDetProblem, Weight, relative_to_diagonal
-from cvxtopo.problems.sparse_logdet import as_sparse, logdet_by_elimination, logdet_near_inverse
 
 # Conjugate gradients stop when the squared residual has fallen this far, or after so many steps.
 COMPLEMENTARY_GOAL, COMPLEMENTARY_STEPS = 1e-8, 10
+# Below this order, or above this share of non-zeros, dense factorisations grade C more quickly.
+SMALLEST_SPARSE_ORDER, LARGEST_DENSITY = 150, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +44,23 @@ class _DirectPrecision(LogDetProblem):
 
     def bracket(self, values: Values, dual: Values | None = None) -> tuple[float, float]:
         """For a large sparse C, the same two numbers without a dense factorisation."""
-        C = as_sparse(values["C"])
-        if C is None or dual is None or not self._fits(dual):
+        if self.size < SMALLEST_SPARSE_ORDER or dual is None or not self._fits(dual):
             return super().bracket(values, dual)
-        rows, columns = C.tocoo().coords
-        penalty = np.where(C.data > 0, self._upper_limit[rows, columns], -self.alpha[rows, columns]) @ C.data
-        if not np.isfinite(penalty) or (values["C"][columns, rows] != C.data).any():
+        from cvxtopo.problems.sparse_logdet import SparseMatrix  # loads numba, which small problems spare
+
+        if len(flat := np.flatnonzero(values["C"] != 0)) > LARGEST_DENSITY * self.size**2:
+            return super().bracket(values, dual)
+        C = SparseMatrix(values["C"], flat)
+        penalty = np.where(C.entries > 0, self._upper_limit.take(flat), -self.alpha.take(flat)) @ C.entries
+        if not np.isfinite(penalty) or (values["C"][C.columns, C.rows] != C.entries).any():
             return super().bracket(values, dual)  # which knows how much rounding to forgive
-        logdet_C = logdet_by_elimination(C)
+        logdet_C = C.logdet()
         if logdet_C == -np.inf:
             return np.inf, -np.inf
-        W = self._boxed(dual["U"])
-        W += self.S
-        logdet_W = logdet_near_inverse(W, C, logdet_C)
+        U = np.ascontiguousarray(dual["U"], dtype=float)
+        logdet_W = C.logdet_near_inverse(self.S, U, self.alpha, self._upper_limit, logdet_C)
         bound = self.lower_bound(values, dual) if logdet_W is None else self.size + logdet_W
-        return float(self.S[rows, columns] @ C.data + penalty) - logdet_C, bound
+        return float(self.S.take(flat) @ C.entries + penalty) - logdet_C, bound
 
 
 @dataclass(frozen=True, eq=False)
