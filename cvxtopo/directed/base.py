@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cvxtopo.arrays import Array, Mask, finite_array
@@ -17,6 +16,7 @@ from cvxtopo.directed.diagonalization import Diagonalizer
 from cvxtopo.directed.identifiability import assess, require_identifiable
 from cvxtopo.directed.segments import Segments
 from cvxtopo.errors import ConvergenceWarning, DataWarning, InputError
+from cvxtopo.estimator import GraphEstimator
 from cvxtopo.graph import Graph
 from cvxtopo.samples import read_samples, record_names, require_full_rank, square_by_name
 from cvxtopo.threads import blas_threads_for
@@ -43,7 +43,7 @@ class Estimate:
     """The last three are passed to `identifiability.assess`."""
 
 
-class DirectedEstimator(BaseEstimator, ABC):
+class DirectedEstimator(GraphEstimator, ABC):
     """Fits `y = A y + x`, where `A_[i, j]` is the edge j → i and the inputs x are uncorrelated.
 
     Subclasses take `anchors`, `complete` and `window`, and implement `_estimate`.
@@ -69,22 +69,12 @@ class DirectedEstimator(BaseEstimator, ABC):
 
     def score(self, X: Any, y: None = None, *, segments: Any = None) -> float:
         """The mean Gaussian log-likelihood per sample, with each segment's input variances fitted to `X`."""
-        check_is_fitted(self, "A_")
+        check_is_fitted(self)
         data = self._read_samples(X, segments, reset=False)
         H = np.eye(len(self.A_)) - self.A_
         variances = np.einsum("mij,ij->mi", H @ data.covariances, H)
         entropy = data.weights @ np.log(2 * np.pi * np.e * variances).sum(axis=1) / 2
         return float(np.linalg.slogdet(H)[1] - entropy)
-
-    def summary(self) -> str:
-        """A few lines on the data, the fit and what is identified."""
-        check_is_fitted(self, "A_")
-        ending = "converged" if self.converged_ else "did NOT converge"
-        headline = (
-            f"{type(self).__name__}: {len(self.graph_.edges)} directed edges among {len(self.A_)} nodes; "
-            f"{ending} in {self.n_iter_} iterations."
-        )
-        return "\n".join([headline, *self._notes, str(self.identifiability_)])
 
     def _read_samples(self, X: Any, labels: Any, *, reset: bool = True) -> Segments:
         if isinstance(labels, str):
@@ -136,7 +126,7 @@ class DirectedEstimator(BaseEstimator, ABC):
         self.segment_labels_ = segments.labels
         self.history_, self.n_iter_, self.converged_ = estimate.history, estimate.n_iter, estimate.converged
         self.graph_ = self._graph(estimate, names, ~np.isnan(given), units)
-        self._notes = (_describe(segments), *estimate.notes)
+        self._notes = (_describe(segments), *estimate.notes, str(self.identifiability_))
         for doubt in self.identifiability_.doubts:
             warnings.warn(doubt, DataWarning, stacklevel=3)
         if not self.converged_:
