@@ -1,9 +1,12 @@
 """Every Python block of the README and the manual runs, page by page."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
+
+import cvxtopo as ct
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,3 +32,24 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", text_of(page), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of(PAGES[0])] == []
+
+
+def test_the_reference_has_every_public_name_with_its_real_parameters():
+    reference = text_of(ROOT / "docs" / "api.md")
+    assert [name for name in ct.__all__ if not re.search(rf"`(ct\.)?{name}\b", reference)] == []
+    shown = dict(re.findall(r"`(\w+)\(([^`]*)\)`", reference))
+    public = {
+        name: getattr(module, name)
+        for module in (ct, ct.simulate, ct.metrics)
+        for name in shown
+        if hasattr(module, name) and callable(getattr(module, name))
+    }
+    assert len(public) > 40
+    for name, function in public.items():
+        real = inspect.signature(function).parameters.values()
+        real = {str(parameter.replace(annotation=parameter.empty)) for parameter in real}
+        assert set(shown[name].split(", ")) - real - {"*", "..."} == set(), name

@@ -1,1 +1,1 @@
-"""Problems as data: validation, objectives, dual bounds and changes of units. NumPy only."""
+"""Problems as data: validation, objectives, dual bounds and changes of units. No solver runs here."""
