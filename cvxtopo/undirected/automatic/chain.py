@@ -8,8 +8,8 @@ from scipy.special import entr
 from cvxtopo import progress
 from cvxtopo.arrays import Array, Indices, Mask
 from cvxtopo.undirected.automatic.matching import rematch
-from cvxtopo.undirected.automatic.prior import HIDDEN, Prior, hidden_edges
-from cvxtopo.undirected.automatic.sweep import ZERO, sweep
+from cvxtopo.undirected.automatic.prior import Prior, hidden_edges
+from cvxtopo.undirected.automatic.sweep import HIDDEN, ZERO, sweep
 
 SWEEPS_PER_ROUND = 3
 # The loss counts each pair from both ends. Halved, it has the likelihood's curvature at K = S = I.
@@ -134,8 +134,8 @@ class Chain:
         self._component[:] = ZERO
         self._component[X != 0] = self._prior.nearest_component(X[X != 0])
         self.X = np.where(self._component == ZERO, 0, X)
-        self._graph[: len(X)] = self.X != 0
-        self._graph[:, : len(X)] = self.X.T != 0
+        edges = (self.X != 0) & (self._prior.kind <= HIDDEN)
+        self._graph[: len(X)], self._graph[:, : len(X)] = edges, edges.T
 
     def _sweep(self) -> Array:
         """One round of sweeps. Returns K."""

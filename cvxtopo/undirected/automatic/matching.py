@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from cvxtopo.arrays import Array, Indices
-from cvxtopo.undirected.automatic.sweep import compiled
+from cvxtopo.compiling import compiled
 
 # Costs are tabulated on [−_RANGE, _RANGE], which holds every partial correlation and plausible link.
 _RANGE, _CELLS = 2.0, 4096

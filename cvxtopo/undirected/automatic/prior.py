@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from cvxtopo.arrays import Array, Indices, Mask
-from cvxtopo.undirected.automatic.sweep import ZERO
+from cvxtopo.undirected.automatic.sweep import HIDDEN, ZERO
 
 # Sizes are mixtures of Gaussians on a geometric grid, each half a step wide. The grid ends where
 # an entry, in standard errors, can no longer be told from zero.
@@ -21,6 +21,7 @@ _STRAY_BELOW, _STRAY_ABOVE = 1e-5, 1e-3
 _NOISE_MULTIPLE, _WEAKEST_HIDDEN_EDGE, _HIDDEN_DRAWS, _UNLIKE = 6.0, 0.02, 20.0, 0.01
 # Fill-in that W has not caught: up to about the product of two links, and a share of the edges.
 _FILL_IN_GAIN, _FILL_IN_CAP, _FILL_IN_BLUR, _FILL_IN_SHARE = 1.5, 0.35, 0.35, 0.1
+_MOST_FILL_IN = 0.3
 # Log-odds of a link across the cut, over an observed pair's, and their prior. They are 0 if the hidden
 # nodes are scattered, and lower if the observed ones hang together.
 _CROSSINGS = np.linspace(-1.8, 0, 10)
@@ -34,9 +35,6 @@ _CLOSURES, _CLOSURE_PRIOR = np.array([-4.0, 0]), np.log([0.1, 0.9])
 # of either sign or nearly all of one.
 _NARROWEST_FACTOR_Z, _FACTOR_STEP, _FACTOR_SIGNS = 0.55, 1.25, (0.01, 0.5, 0.99)
 _SAMPLES_PER_EDGE = 3.0
-
-HIDDEN = 1
-"""The kind of an ordinary hidden node. Observed nodes are of kind 0, and factors of higher kinds."""
 
 
 def hidden_edges(T: Array) -> Mask:
@@ -72,6 +70,7 @@ class Prior:
         hidden = (np.arange(size) >= n).astype(np.intp)
         self._block = (hidden[:, None] + hidden)[self._upper]
         self.kind = hidden
+        self.kind[self._factors] += 1
         self.offset = np.zeros((n, size))
         # The samples cannot tell apart graphs with more neighbours a node than this.
         self._densest = min(1, n_samples / (_SAMPLES_PER_EDGE * np.log(size) * size))
@@ -90,7 +89,7 @@ class Prior:
             np.bincount(component[drawn][which], minlength=len(self.mean)).reshape(2, -1)
             for which in (is_edge, ~is_edge)
         )
-        self._draw_frequencies(graph * np.outer(local, local), local)
+        self._draw_frequencies(graph * np.outer(local, local), local, fill_in.sum())
 
         # The amount of fill-in has an exponential prior, integrated out for the choice of the law.
         exposure = 1 / _FILL_IN_SHARE + self._density * n * (n - 1) / 2 * self._fill_in_laws.sum(axis=1)
@@ -102,7 +101,7 @@ class Prior:
             rng,
         )
         signs = rng.dirichlet(0.5 + (edges + self._known).sum(axis=1)).clip(1e-4)
-        amount = self._density * rng.gamma(1 + fill_in.sum()) / exposure[law]
+        amount = self._density * min(rng.gamma(1 + fill_in.sum()) / exposure[law], _MOST_FILL_IN)
         self.fill_in = amount * np.outer(signs, self._fill_in_laws[law]).ravel()
         self._set_odds(np.outer(signs, self._laws[law]).ravel())
 
@@ -138,7 +137,7 @@ class Prior:
         """The component that each value is closest to, zero included."""
         return np.asarray(np.abs(values[..., None] - np.append(0, self.mean)).argmin(axis=-1) - 1)
 
-    def _draw_frequencies(self, graph: Array, local: Mask) -> None:
+    def _draw_frequencies(self, graph: Array, local: Mask, n_fill_in: int) -> None:
         """The odds of an edge: overall, across the cut, and where it closes a triangle."""
         rng = self._rng
         cell = 2 * self._block + (graph @ graph > 0)[self._upper]
@@ -153,7 +152,10 @@ class Prior:
 
         (inside, across), vacant = edges[:2].sum(axis=1), (pairs - edges)[:2] @ np.exp([0, self._closure])
         exposure = 1 + vacant[0] + vacant[1] * np.exp(_CROSSINGS)
-        total = 0.5 + inside + across
+        # Fill-in is a share of the edges, so it too speaks of their density. Otherwise all edges
+        # could turn into fill-in as the density sank.
+        exposure += pairs[0].sum() * self.fill_in.sum() / self._density
+        total = 0.5 + inside + across + n_fill_in
         choice = _draw(_CROSSING_PRIOR + across * _CROSSINGS - total * np.log(exposure), rng)
         self._crossing = _CROSSINGS[choice]
         self._density = float(np.clip(rng.gamma(total) / exposure[choice], 1e-9, self._densest))

@@ -18,7 +18,7 @@ _STRETCH, _DISCARDED, _STICKY_SAMPLES = 15, 1, 500
 _FACTOR_COUNTS, _TRIAL_ROUNDS, _PATIENCE = (1, 2, 3, 5, 8, 13, 20), 20, 3
 _NODES_PER_FACTOR, _SAMPLES_PER_FACTOR = 3, 10
 # The mean-field evidence is noisy, and flatters dense graphs. Both corrections are in nats.
-_FACTOR_MARGIN, _EDGE_COST = 25.0, 0.35
+_FACTOR_MARGIN, _EDGE_COST = 2.0, 0.7
 
 
 def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tuple[Array, Chain]:
@@ -44,7 +44,7 @@ def _count_factors(R: Array, T: Array, n_samples: float, rng: np.random.Generato
         chain = Chain(R, T, n_samples, n_factors, rng)
         chain.settle(_SETTLING_ROUNDS)
         draws = chain.sample(_TRIAL_ROUNDS)
-        return draws.evidence - _EDGE_COST * np.count_nonzero(draws.probability > 0.5) / 2
+        return draws.evidence - _EDGE_COST * draws.probability.sum() / 2
 
     most = int(min(len(T), len(R) // _NODES_PER_FACTOR, n_samples // _SAMPLES_PER_FACTOR))
     chosen, best, misses = 0, score(0) + _FACTOR_MARGIN, 0

@@ -10,19 +10,19 @@ which lets one link to a hidden node replace a whole clique of edges; then the v
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from cvxtopo.arrays import Array, Indices
+from cvxtopo.compiling import compiled
 
 ZERO = -1
 """The component of an entry that is zero."""
+HIDDEN = 1
+"""The kind of an ordinary hidden node. Observed nodes are of kind 0, and factors of higher kinds."""
 # A component this far below the best, in log-weight, is never drawn, and its exponential is saved.
 _NEGLIGIBLE = 25.0
 # The curvature of an atom that is zero, or that the row's other atoms span.
 _FLAT = 1e-12
-
-compiled = njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 @compiled
@@ -48,7 +48,8 @@ def sweep(
 
     Against zero, entry (i, j) has the prior odds `exp(offset[i, j]) * odds[kind[j], t, c]` of being
     an edge from component c, where t says whether i and j have a common neighbour. An entry of C
-    has also the odds `exp(offset[i, j]) * fill_in[c]` of being non-zero and yet no edge.
+    has also the odds `exp(offset[i, j]) * fill_in[c]` of being non-zero and yet no edge. Links to
+    factors stay out of `graph`, or every pair would have a common neighbour.
     """
     n, size = X.shape
     gram, covariance = np.empty((size, size)), np.empty((size, size))
@@ -107,7 +108,7 @@ def sweep(
                         u, c = rng.random() * cumulative[-1], 0
                         while cumulative[c] < u:
                             c += 1
-                        if rng.random() * (edge[c] + share * fill_in[c]) <= edge[c]:
+                        if kind[j] <= HIDDEN and rng.random() * (edge[c] + share * fill_in[c]) <= edge[c]:
                             graph[i, j] = graph[j, i] = 1.0
                             _add(common, 1.0, graph[j])
             if c != ZERO:
