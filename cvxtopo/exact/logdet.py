@@ -35,8 +35,6 @@ OPTIONS: dict[str, dict[str, Any]] = {"scs": {"scale": 1.0, "adaptive_scale": Fa
 ITERATIONS = {"scs": 500, "clarabel": 100}
 # A cone constraint rules out the cheap polish, so SCS goes all the way itself.
 FULL_ACCURACY = 1e-9
-# The entries are off by about the barrier over their slack, even when the gap is already certified.
-FINAL_BARRIER = 1e-12
 
 
 def solve(
@@ -103,9 +101,9 @@ def _polished(problem: LogDetProblem, answer: Candidate | None, tol: float) -> C
     if _gap(problem, settled) <= tol / 2:
         return settled
     best = _gap(problem, answer)
-    for refined, barrier in logdet_polish.refine(problem, answer, best):
+    for refined, final in logdet_polish.refine(problem, answer, best):
         if (gap := _gap(problem, refined)) <= max(best, tol / 2):
             answer, best = refined, gap
-        if best <= tol / 2 and barrier < FINAL_BARRIER:
+        if best <= tol / 2 and final:
             break
     return answer

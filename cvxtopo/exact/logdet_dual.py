@@ -126,6 +126,17 @@ class Dual:
             return {"C": K + symmetric_part(W @ B.T), "B": B, "W": W}, {"U": U, "V": self._V(x)}
         return {"C": K + L, "L": L} if self.has_cone and L is not None else {"C": K}, {"U": U}
 
+    def variables_after(self, x: Array, step: Array, L: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+        """`variables` at x + step, to first order, so that the step cancels the rounding that it saw at x."""
+        values, dU = self.variables(x, L)[0], self._U(step)
+        K = _inverse(self.problem.S + self._U(x))
+        change = {"C": -K @ dU @ K}
+        if self.step:
+            dB = -np.linalg.solve(self._latent_terms(x)[1], self._V(step) / 2 + dU @ values["B"])
+            change = {"C": change["C"] + 2 * values["W"] @ dB.T, "B": dB, "W": dB @ self.step.theta2}
+        moved = {name: value + change.get(name, 0) for name, value in values.items()}
+        return moved, self.variables(x + step)[1]
+
     def projected_gradient(self, scaled: Array) -> Array:
         """How far a projected gradient step moves x = scaled / metric. It ignores the cone."""
         x = scaled / self.metric

@@ -28,6 +28,8 @@ MAX_SETTLING_STEPS = 1000
 TIE = 10 * SETTLED
 MAX_NEWTON_STEPS = 200
 FIRST_BARRIER = 0.1
+# The entries are off by about the barrier over their slack, even when the gap is already certified.
+FINAL_BARRIER = 1e-12
 # With this many unknowns the Newton steps take long enough to show their progress.
 SMALLEST_TRACKED = 3000
 # Below this mean of slack × multiplier the slacks are rounding.
@@ -81,30 +83,44 @@ def settle(problem: LogDetProblem, rough: Candidate) -> Candidate | None:
     return snap(problem, *dual.variables(x))
 
 
-def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Iterator[tuple[Candidate, float]]:
-    """Ever better answers, each with its mean slack × multiplier. `gap` is that of `rough`."""
+def refine(problem: LogDetProblem, rough: Candidate | None, gap: float) -> Iterator[tuple[Candidate, bool]]:
+    """Ever better answers, each with whether its entries are final. `gap` is that of `rough`.
+
+    Near the end of the path, a step with no barrier lands on the zeros. Merely snapping to them would
+    be an error that an ill-conditioned K magnifies.
+    """
     dual = Dual(problem)
     x, multipliers, mu = _start(dual, rough, gap)
     ceiling = FIRST_BARRIER
     steps = range(MAX_NEWTON_STEPS if x.size else 0)
     for _ in track(steps, "Newton steps") if x.size >= SMALLEST_TRACKED else steps:
-        gradient, hessian = dual.newton_system(x, multipliers, mu)
-        try:
-            direction = -cho_solve(cho_factor(hessian.T, overwrite_a=True, check_finite=False), gradient)
-        except LinAlgError:
+        if (newton := _newton_step(dual, x, multipliers, mu)) is None:
             break
-        target = dual.multiplier_step(x, multipliers, mu, direction)
-        slope = float(gradient @ direction)
+        direction, target, slope = newton
         x, length = _line_search(dual, x, direction, slope, mu)
         multipliers, dual_length = _toward(multipliers, target)
         progress, mean = min(length, dual_length), dual.complementarity(x, multipliers)
-        yield snap(problem, *dual.variables(x, multipliers.L)), mean
+        if mean < FINAL_BARRIER and (newton := _newton_step(dual, x, multipliers, 0)):
+            yield snap(problem, *dual.variables_after(x, newton[0], newton[1].L)), True
+        yield snap(problem, *dual.variables(x, multipliers.L)), mean < FINAL_BARRIER
         if progress == 0 or mean < SMALLEST_BARRIER:
             return
         if progress > 0.9 and -slope < min(1, dual.n_constraints * mu):
             ceiling = mu / 2  # this point of the path was reached, so never come back to it
         mu = min(ceiling, _next_barrier(mean, progress, -slope, dual.n_constraints))
-    yield snap(problem, *dual.variables(x, multipliers.L)), 0.0
+    yield snap(problem, *dual.variables(x, multipliers.L)), True
+
+
+def _newton_step(
+    dual: Dual, x: Array, multipliers: Multipliers, mu: float
+) -> tuple[Array, Multipliers, float] | None:
+    """The direction, where it takes the multipliers, and the barrier's slope along it."""
+    gradient, hessian = dual.newton_system(x, multipliers, mu)
+    try:
+        direction = -cho_solve(cho_factor(hessian.T, overwrite_a=True, check_finite=False), gradient)
+    except LinAlgError:
+        return None
+    return direction, dual.multiplier_step(x, multipliers, mu, direction), float(gradient @ direction)
 
 
 def _next_barrier(mean: float, progress: float, decrement: float, n_constraints: int) -> float:

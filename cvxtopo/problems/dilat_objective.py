@@ -8,6 +8,7 @@ F is not convex, so there is no lower bound here, only a first-order test.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -32,6 +33,11 @@ class DiLatObjective:
     def deviations(self) -> Array:
         """The model's standard deviations at a stationary point: the natural units of the nodes."""
         return np.sqrt(np.diag(self.S) + np.diag(self.alpha))
+
+    @cached_property
+    def theta2_inverse(self) -> Array:
+        """The covariance of the latent nodes, given the observed ones."""
+        return np.asarray(np.linalg.inv(self.theta2), float)
 
     def value(self, C: Array, B: Array, W: Array | None = None) -> float:
         """F(C, B); infinite where K is not positive definite."""

@@ -39,7 +39,7 @@ class Leap:
 
     def __init__(self, objective: DiLatObjective, tol: float) -> None:
         self._objective, self._goal = objective, _MARGIN * tol
-        self._theta2_inverse: Array = np.linalg.inv(objective.theta2)
+        self._theta2_inverse = objective.theta2_inverse
         self._admm = JointADMM(objective, self._theta2_inverse, _FIRST_RHO)
 
     def __call__(self, point: Iterate) -> Iterate:
@@ -51,7 +51,8 @@ class Leap:
         if objective.beta:
             state = self._with_best_rank(state)
         state = self._polished(state)
-        if state.value > objective.value(point.C, point.B, point.W):
+        # The Lagrangian is off from F by about the squared residual, and by rounding.
+        if state.value > objective.value(point.C, point.B, point.W) + _ROUGH_RESIDUAL**2 * len(K):
             self._admm.rho *= _RHO_GROWTH
         return self._iterate(state)
 

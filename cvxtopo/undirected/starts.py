@@ -30,7 +30,7 @@ def from_lvggm(objective: DiLatObjective, *, least_rank: int = 1) -> Iterate:
 
     LV-GGM is solved roughly, and by the same method on every path, so that all paths start alike.
     """
-    theta2_inverse: Array = np.linalg.inv(objective.theta2)
+    theta2_inverse = objective.theta2_inverse
     rows = objective.deviations[:, None]
     variance = typical_variance(np.diag(objective.deviations**2))
     # Half the slope of the group penalty in an eigenvalue of L of typical size.
