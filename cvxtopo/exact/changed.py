@@ -12,7 +12,8 @@ import numpy as np
 from cvxtopo.errors import InputError, SizeLimitError, UnboundedError
 from cvxtopo.exact.conic import quiet_about_accuracy, settings
 from cvxtopo.exact.model import Model
-from cvxtopo.exact.rescaling import Rescaling
+from cvxtopo.exact.rescaling import Rescaling, log_dets
+from cvxtopo.exact.sizes import value_of
 from cvxtopo.problems.solution import Solution
 
 DEFAULT_RESIDUAL = 1e-7
@@ -20,6 +21,8 @@ DEFAULT_RESIDUAL = 1e-7
 _SOLVER_MARGIN = 1e-3
 # Entries this small, against their variable's magnitude, are a conic solver's way to write zero.
 _NEGLIGIBLE = 1e-8
+# At its default of 1e-8, Clarabel calls a model infeasible whose solution is merely far away.
+_PROOF_OF_INFEASIBILITY = 1e-14
 # Orders of a log-det's matrix. Clarabel factors a dense system in all of the matrix's entries.
 _LARGEST_ORDER = {"scs": 200, "clarabel": 60}
 
@@ -34,9 +37,7 @@ def solve(model: Any, solver: Any, *, tol: float | None, max_iter: int | None) -
         raise InputError(
             f'a model is solved by "exact", "scs" or "clarabel"; {solver!r} needs a stock problem'
         )
-    original, tol = model.to_cvxpy(), tol or DEFAULT_RESIDUAL
-    if not original.is_dcp():
-        raise InputError("the model is not convex by CVXPY's rules (DCP); check the terms that were changed")
+    original, tol = _solvable(model), tol or DEFAULT_RESIDUAL
     conic = _choose_solver(original, solver)
     rescaling = Rescaling(original, model.magnitudes)
     unit_free = rescaling.model.to_cvxpy()
@@ -65,12 +66,28 @@ def solve(model: Any, solver: Any, *, tol: float | None, max_iter: int | None) -
     )
 
 
+def _solvable(model: Model) -> cp.Problem:
+    problem = model.to_cvxpy()
+    if not problem.is_dcp():
+        raise InputError("the model is not convex by CVXPY's rules (DCP); check the terms that were changed")
+    if problem.is_mixed_integer():
+        raise InputError("the model has integer variables; give model.to_cvxpy() to a solver that takes them")
+    if unset := [parameter.name() for parameter in problem.parameters() if parameter.value is None]:
+        raise InputError(f"the model's parameter {unset[0]} has no value")
+    used = {variable.id for variable in problem.variables()}
+    for name, expression in model.variables.items():
+        if any(variable.id not in used for variable in expression.variables()):
+            raise InputError(f"{name} appears in neither the objective nor the constraints")
+    return problem
+
+
 def _value(problem: cp.Problem) -> float:
-    return float(np.asarray(problem.objective.value))
+    return value_of(problem.objective.expr).item()
 
 
 def _choose_solver(problem: cp.Problem, solver: str) -> str:
-    order = max(map(_log_det_order, [problem.objective, *problem.constraints]))
+    parts = (problem.objective, *problem.constraints)
+    order = max((atom.args[0].shape[0] for part in parts for atom in log_dets(part)), default=0)
     conic = solver if solver != "exact" else "scs" if order else "clarabel"
     if order > _LARGEST_ORDER[conic]:
         raise SizeLimitError(
@@ -80,16 +97,13 @@ def _choose_solver(problem: cp.Problem, solver: str) -> str:
     return conic
 
 
-def _log_det_order(node: Any) -> int:
-    return (
-        node.args[0].shape[0]
-        if isinstance(node, cp.log_det)
-        else max(map(_log_det_order, node.args), default=0)
-    )
-
-
 def _solve_and_recheck(problem: cp.Problem, options: dict[str, Any]) -> float:
-    """The largest relative residual in Ax + s = b, Px + Aᵀy + c = 0 and the duality gap."""
+    """The largest relative residual in Ax + s = b, Px + Aᵀy + c = 0 and the duality gap.
+
+    The conic objective must also be the model's: the solver may have bent the cones that stand for its atoms.
+    """
+    if options["solver"] == cp.CLARABEL:
+        options["tol_infeas_rel"] = _PROOF_OF_INFEASIBILITY
     data, chain, inverse = problem.get_problem_data(options.pop("solver"), solver_opts=options)
     answer = chain.solve_via_data(problem, data, solver_opts=options)
     with quiet_about_accuracy():
@@ -102,10 +116,18 @@ def _solve_and_recheck(problem: cp.Problem, options: dict[str, Any]) -> float:
         if isinstance(answer, dict)
         else (answer.x, answer.z, answer.s)
     )
+    if problem.status not in cp.settings.SOLUTION_PRESENT:
+        return np.inf
     x, y, s = map(np.asarray, found)
     A, b, c = data["A"], data["b"], data["c"]
     Px = data["P"] @ x if "P" in data else np.zeros_like(x)
-    return max(_imbalance(A @ x, s, -b), _imbalance(Px, A.T @ y, c), _imbalance(x @ Px, c @ x, b @ y))
+    conditions = (
+        (A @ x, s, -b),
+        (Px, A.T @ y, c),
+        (x @ Px, c @ x, b @ y),
+        (_value(problem), -problem.solution.opt_val),
+    )
+    return float(np.max([_imbalance(*terms) for terms in conditions]))
 
 
 def _imbalance(*terms: Any) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import cvxpy as cp
 
 from cvxtopo.arrays import Array
+from cvxtopo.errors import InputError
 
 
 @dataclass(eq=False)
@@ -19,5 +20,12 @@ class Model:
 
     def to_cvxpy(self) -> cp.Problem:
         """A new CVXPY problem each time, because solver settings persist on an old one."""
-        goal = self.objective if isinstance(self.objective, cp.Minimize) else cp.Minimize(self.objective)
-        return cp.Problem(goal, list(self.constraints))
+        if isinstance(self.objective, cp.Maximize):
+            raise InputError("a model's objective is minimised; negate what is to be maximised")
+        try:
+            goal = self.objective if isinstance(self.objective, cp.Minimize) else cp.Minimize(self.objective)
+            return cp.Problem(goal, list(self.constraints))
+        except ValueError as error:
+            raise InputError(
+                f"a model needs one scalar objective and a flat list of constraints: {error}"
+            ) from None
