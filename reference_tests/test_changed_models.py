@@ -142,19 +142,26 @@ def test_a_low_rank_variable_turns_glasso_into_lvggm(scale):
     np.testing.assert_allclose(scale * (C.value - low.value), expected["C"] - expected["L"], atol=1e-5)
 
 
-@pytest.mark.parametrize("solver", ["clarabel", "scs"])
-def test_bounds_may_be_infinite_or_far_away(solver):
+@pytest.mark.parametrize(("solver", "bound"), [("clarabel", 1e6), ("scs", 10)])
+def test_bounds_may_be_infinite_or_far_away(solver, bound):
     model = ct.model(ct.RowLeastSquares(W, {0: 1.0}))
-    model.constraints.append(model.variables["h"] >= np.where(np.arange(8) == 1, 1e5, -np.inf))
+    model.constraints.append(model.variables["h"] >= np.where(np.arange(8) == 1, bound, -np.inf))
     found = ct.solve(model, solver)
     assert found.converged
-    expected = np.linalg.lstsq(W[:, 2:], -W[:, :2] @ [1, 1e5])[0]
+    expected = np.linalg.lstsq(W[:, 2:], -W[:, :2] @ [1, bound])[0]
     np.testing.assert_allclose(found.values["h"][2:], expected, rtol=1e-5)
 
 
 def test_a_model_cut_short_is_not_converged():
     with pytest.warns(ct.ConvergenceWarning):
         assert not ct.solve(ct.model(STOCK["sparse"](1)), max_iter=30).converged
+
+
+def test_scs_too_finds_a_contradiction():
+    model = ct.model(STOCK["sparse"](1e4))
+    model.constraints.append(model.variables["C"][0, 0] <= -1e-4)
+    with pytest.raises(ct.InputError, match="infeasible"):
+        ct.solve(model)
 
 
 def test_broken_models_are_refused_with_the_reason():

@@ -21,8 +21,8 @@ DEFAULT_RESIDUAL = 1e-7
 _SOLVER_MARGIN = 1e-3
 # Entries this small, against their variable's magnitude, are a conic solver's way to write zero.
 _NEGLIGIBLE = 1e-8
-# At its default of 1e-8, Clarabel calls a model infeasible whose solution is merely far away.
-_PROOF_OF_INFEASIBILITY = 1e-14
+# At their defaults near 1e-8, the solvers call a model infeasible whose solution is merely far away.
+_PROOF_OF_INFEASIBILITY = 1e-12
 # Orders of a log-det's matrix. Clarabel factors a dense system in all of the matrix's entries.
 _LARGEST_ORDER = {"scs": 200, "clarabel": 60}
 
@@ -102,8 +102,7 @@ def _solve_and_recheck(problem: cp.Problem, options: dict[str, Any]) -> float:
 
     The conic objective must also be the model's: the solver may have bent the cones that stand for its atoms.
     """
-    if options["solver"] == cp.CLARABEL:
-        options["tol_infeas_rel"] = _PROOF_OF_INFEASIBILITY
+    options["eps_infeas" if options["solver"] == cp.SCS else "tol_infeas_rel"] = _PROOF_OF_INFEASIBILITY
     data, chain, inverse = problem.get_problem_data(options.pop("solver"), solver_opts=options)
     answer = chain.solve_via_data(problem, data, solver_opts=options)
     with quiet_about_accuracy():
@@ -136,9 +135,9 @@ def _imbalance(*terms: Any) -> float:
 
 
 def _require_answer(problem: cp.Problem, conic: str) -> None:
-    if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+    if problem.status == cp.INFEASIBLE:
         raise InputError(f"the model is infeasible: {conic} finds that its constraints contradict each other")
-    if problem.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE):
+    if problem.status == cp.UNBOUNDED:
         raise UnboundedError(f"the model is unbounded: {conic} finds a direction in which it falls for ever")
     if any(variable.value is None for variable in problem.variables()):
-        raise InputError(f"{conic} could not solve the model; try the other of 'scs' and 'clarabel'")
+        raise InputError(f"{conic} could not solve the model (status {problem.status}); try the other of 'scs' and 'clarabel'")

@@ -12,6 +12,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from cvxtopo.arrays import Array, Mask
@@ -126,7 +127,7 @@ def is_square(shape: tuple[int, ...]) -> bool:
     return len(shape) == 2 and shape[0] == shape[1]
 
 
-def positive(sizes: Array) -> Array:
+def positive(sizes: ArrayLike) -> Array:
     """`sizes`, with the mean of the usable ones in place of zeros, infinity and NaN."""
     sizes = np.asarray(sizes)
     usable = np.isfinite(sizes) & (sizes > 0)
