@@ -15,9 +15,9 @@ from cvxtopo.metrics import jaccard_error
 from cvxtopo.simulate import SubgraphData
 from cvxtopo.solving import solve_quietly
 
-ALPHAS = 0.8 / 1.2 ** np.arange(34)
+ALPHAS = 0.8 / 1.2 ** np.arange(-12, 34)
 # LV-GGM's beta over its alpha.
-RATIOS = np.geomspace(2, 30, 9)
+RATIOS = np.geomspace(1, 42, 12)
 # A path ends once its surplus of edges alone puts it this far behind the best point so far.
 HOPELESS = 0.1
 # Enough to settle the edges, which is all that tuning looks at.
