@@ -126,11 +126,13 @@ class Model:
         return linear_sum_assignment(shares / shares.sum(axis=1, keepdims=True), maximize=True)[1]
 
     def aligned_with(self, H: Array) -> "Model":
-        """The same model with the rows of G in the order of those of H."""
+        """The same model with the rows of G in the order of those of H, and with their signs."""
         order = self.rows_of(H)
-        shapes = None if self.shapes is None else self.shapes.reordered(order)
+        signs = np.where(np.vecdot(H, self.dense.mixing.T[order]) < 0, -1.0, 1.0)
+        shapes = None if self.shapes is None else self.shapes.reordered(order, signs)
         serial = self.serial[np.ix_(order, order)]
-        return replace(self, G=self.G[order], serial=serial, shapes=shapes, fixed_dispersion=self.dispersion)
+        G = self.G[order] * signs[:, None]
+        return replace(self, G=G, serial=serial, shapes=shapes, fixed_dispersion=self.dispersion)
 
     def evidence(self, known: Array) -> Evidence:
         return Evidence(self.criterion, self.n_samples, self.inflation, known)

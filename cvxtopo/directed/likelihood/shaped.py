@@ -14,10 +14,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtri
 
-from cvxtopo.arrays import EPS, Array, Mask
+from cvxtopo.arrays import EPS, Array, Indices, Mask
 from cvxtopo.directed.likelihood.gaussian import Covariances, GaussianPoint
 
-N_TERMS = 5
+_IS_ODD = np.array([False, False, False, True, True])
+N_TERMS = len(_IS_ODD)
 # Pieces of this many cells stay in the processor's cache.
 _PIECE_CELLS = 2**14
 # The terms are nearly collinear, and exactly so on inputs with few distinct values.
@@ -44,9 +45,10 @@ class Shapes:
     separated: Mask
     """The inputs whose density alone tells them from all others."""
 
-    def reordered(self, order: np.ndarray) -> "Shapes":
+    def reordered(self, order: Indices, signs: Array) -> "Shapes":
+        """The densities of the inputs `order` times `signs`: an input that changes sign changes its skew."""
         return Shapes(
-            self.theta[:, order],
+            self.theta[:, order] * np.where(_IS_ODD[:, None], signs, 1.0),
             self.sharpness[order],
             self.inflation[order],
             self.separated[order],
@@ -59,7 +61,7 @@ class ShapedPoint(GaussianPoint):
     def __init__(self, data: Covariances, samples: Sequence[Array], shapes: Shapes, H: Array) -> None:
         super().__init__(data, H)
         self.sharpness = shapes.sharpness
-        laplace, student, peak, centre, tails = shapes.theta
+        laplace, student, peak, centre, tails = shapes.theta[:, :, None]
         self._scores = np.zeros_like(H)
         self._spreads = np.zeros_like(self.variances)
         for segment, x, u in _standardised(self, samples):
@@ -67,16 +69,11 @@ class ShapedPoint(GaussianPoint):
             square = 1 + u * u
             root = np.sqrt(square)
             r = 1 / root
-            self.value += weight * float(
-                root.sum(axis=0) @ laplace
-                + np.log(square).sum(axis=0) @ student / 2
-                + r.sum(axis=0) @ peak
-                + np.einsum("tn,tn->n", u, r) @ centre
-                + np.einsum("tn,tn->n", u, root) @ tails
-            )
+            sums = root.sum(1), np.log(square).sum(1) / 2, r.sum(1), np.vecdot(u, r), np.vecdot(u, root)
+            self.value += weight * float(np.vdot(sums, shapes.theta))
             score = r * (laplace * u - tails + r * (student * u + r * (centre - peak * u))) + 2 * tails * root
-            self._scores += (weight / np.sqrt(self.variances[:, [segment]])) * (score.T @ x)
-            self._spreads[:, segment] += weight * np.einsum("tn,tn->n", score, u)
+            self._scores += (weight / np.sqrt(self.variances[:, [segment]])) * (score @ x)
+            self._spreads[:, segment] += weight * np.vecdot(score, u)
 
     @cached_property
     def gradient(self) -> Array:
@@ -143,8 +140,7 @@ class _Moments:
         size, self.count = len(point.H), sum(map(len, samples))
         gram, joint_gram, roughness = np.zeros((3, size, N_TERMS + 2, N_TERMS + 2))
         slopes, joint_slopes = np.zeros((2, size, N_TERMS + 2))
-        for _, _, piece in _standardised(point, samples):
-            u = np.ascontiguousarray(piece.T)
+        for _, _, u in _standardised(point, samples):
             basis, derivative = _basis(u)
             others = np.sum(u * u, axis=0) - u * u
             gram += basis @ basis.mT
@@ -180,10 +176,10 @@ def _basis(u: Array) -> tuple[Array, Array]:
 
 
 def _standardised(point: GaussianPoint, samples: Sequence[Array]) -> Iterator[tuple[int, Array, Array]]:
-    """Piece by piece: the segment, its samples, and the inputs divided by their deviation there."""
+    """Piece by piece: the segment, its samples, and the inputs, one a row, over their deviation there."""
     length = max(_PIECE_CELLS // len(point.H), 256)
     for segment, block in enumerate(samples):
-        scaled = point.H.T / np.sqrt(point.variances[:, segment])
+        scaled = point.H / np.sqrt(point.variances[:, [segment]])
         for start in range(0, len(block), length):
             piece = block[start : start + length]
-            yield segment, piece, piece @ scaled
+            yield segment, piece, scaled @ piece.T
