@@ -94,6 +94,78 @@ def test_the_default_finds_a_hidden_factor(estimator):
     assert jaccard_error(ct.GLasso().fit(samples).precision_, C) > 0.5
 
 
+def chain(size):
+    return np.eye(size) - 0.4 * (np.eye(size, k=1) + np.eye(size, k=-1))
+
+
+def star(size):
+    links = np.zeros((size, size))
+    links[0, 1:] = -0.9 / np.sqrt(size - 1)
+    return np.eye(size) + links + links.T
+
+
+def with_factors(C, loadings, n_samples, rng):
+    noise = simulate.observe(C, range(len(C)), n_samples, random_state=rng).X
+    return noise + rng.normal(size=(n_samples, len(loadings))) @ loadings
+
+
+@pytest.mark.parametrize("estimator", [ct.LVGGM, ct.EMGLasso])
+@pytest.mark.parametrize(
+    ("C", "rank"),
+    [(100 * np.eye(24), 3), (chain(30), 5), (star(15), 0), (star(15), 1)],
+    ids=["factors alone", "chain", "hub", "hub and factor"],
+)
+def test_the_default_tells_factors_from_edges(estimator, C, rank):
+    rng = np.random.default_rng(0)
+    samples = with_factors(C, rng.normal(size=(rank, len(C))), 1000, rng)
+    order, scale = rng.permutation(len(C)), np.geomspace(1e-3, 1e3, len(C))
+    fit, other = estimator().fit(samples), estimator().fit((samples * scale)[:, order])
+    assert fit.converged_
+    assert fit.rank_ == other.rank_ == rank
+    assert np.count_nonzero((fit.sparse_precision_ != 0) != (C != 0)) // 2 <= 2
+    np.testing.assert_array_equal(
+        other.sparse_precision_ != 0, fit.sparse_precision_[np.ix_(order, order)] != 0
+    )
+
+
+@pytest.mark.parametrize("solver", ["fast", "exact"])
+@pytest.mark.parametrize("estimator", [ct.LVGGM(), ct.EMGLasso(n_latent=2)], ids=["LVGGM", "EMGLasso"])
+def test_the_default_splits_an_exact_covariance_into_its_parts(estimator, solver):
+    C, links = chain(12), np.random.default_rng(0).normal(size=(12, 2))
+    links *= 0.9 / np.linalg.norm(np.linalg.solve(np.linalg.cholesky(C), links), 2)
+    fit = estimator.set_params(solver=solver).fit_covariance(
+        np.linalg.inv(C - links @ links.T), n_samples=np.inf
+    )
+    assert fit.history_["gap"].iloc[-1] <= 1e-8
+    assert jaccard_error(fit.sparse_precision_, C) == 0
+    np.testing.assert_allclose(fit.sparse_precision_, C, atol=1e-3)
+    np.testing.assert_allclose(fit.low_rank_, links @ links.T, atol=1e-3)
+
+
+HEAVY_TAILS = {
+    "skew": lambda rng: np.exp(X),
+    "Student": lambda rng: X / np.sqrt(rng.chisquare(3, (len(X), 1))),
+    "wild row": lambda rng: np.vstack([X, 30 * rng.normal(size=16)]),
+    "spikes": lambda rng: X + 50 * (rng.random(X.shape) < 0.003),
+}
+
+
+@pytest.mark.parametrize("spoil", HEAVY_TAILS.values(), ids=HEAVY_TAILS)
+def test_the_default_finds_the_graph_despite_heavy_tails(spoil):
+    samples = spoil(np.random.default_rng(0))
+    fit = ct.GLasso().fit(samples)
+    assert jaccard_error(fit.precision_, PRECISION) <= 0.1
+    assert jaccard_error(ct.GLasso(correlation="pearson").fit(samples).precision_, PRECISION) > 0.15
+    assert "normal scores" in fit.summary()
+    np.testing.assert_allclose(fit.covariance_.diagonal(), samples.var(axis=0), rtol=1e-3)
+
+
+def test_light_tails_and_given_penalties_keep_the_sample_covariance():
+    for samples, alpha in ((X, None), (np.exp(X), 0.5)):
+        expected = ct.GLasso(alpha).fit_covariance(np.cov(samples.T, bias=True), n_samples=len(X))
+        np.testing.assert_allclose(ct.GLasso(alpha).fit(samples).precision_, expected.precision_, atol=1e-5)
+
+
 def test_ebic_scores_are_those_of_the_formula():
     R, fit = np.corrcoef(X.T), ct.GLasso(selection="ebic").fit(X)
     K = graphical_lasso(R, fit.alpha_, tol=1e-10, enet_tol=1e-12, max_iter=1000)[1]

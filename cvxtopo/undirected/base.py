@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from cvxtopo import progress
 from cvxtopo.arrays import symmetric_array
 from cvxtopo.errors import ConvergenceWarning, InputError, UnboundedError
+from cvxtopo.estimator import GraphEstimator
 from cvxtopo.graph import Graph
 from cvxtopo.problems.definite import inverse
 from cvxtopo.samples import (
@@ -25,7 +26,7 @@ from cvxtopo.samples import (
     square_by_name,
 )
 from cvxtopo.threads import blas_threads_for
-from cvxtopo.undirected.covariance import Observations, covariance_of, repaired
+from cvxtopo.undirected.covariance import RANK_CORRELATIONS, Observations, covariance_of, repaired
 from cvxtopo.undirected.fit import Fit, Method, deviance, partial_correlations
 from cvxtopo.undirected.penalty_selection import (
     Choice,
@@ -36,13 +37,13 @@ from cvxtopo.undirected.penalty_selection import (
     by_stability,
     plain_alpha,
 )
-from cvxtopo.undirected.refit_selection import by_refit, proposing_alphas
+from cvxtopo.undirected.tails import with_light_tails
 
 _GRID_RULES = {"ebic": by_ebic, "cv": by_cross_validation, "stability": by_stability}
 SELECTIONS = ("auto", *_GRID_RULES)
 
 
-class UndirectedEstimator(BaseEstimator, ABC):
+class UndirectedEstimator(GraphEstimator, ABC):
     """Fits a Gaussian graphical model whose edges are the off-diagonal non-zeros of `sparse_precision_`.
 
     A given penalty applies to the data as they are. With none given, the columns are standardised,
@@ -59,11 +60,14 @@ class UndirectedEstimator(BaseEstimator, ABC):
 
     # The name of the parameter that governs the latent part, in models that have one.
     _latent_name: ClassVar[str | None] = None
-    _only_positive_edges: ClassVar[bool] = False
 
     @abstractmethod
     def _method(self, data: Observations, *, rough: bool = False) -> Method:
         """The fit at given penalties. It must be picklable. A `rough` one serves scans."""
+
+    @abstractmethod
+    def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
+        """The default rule, on standardised data whose covariance is positive semidefinite."""
 
     def _latent_grid(self, data: Observations) -> Sequence[Any]:
         """Values of the latent parameter, from the simplest model up; the middle one is the plain default."""
@@ -75,7 +79,7 @@ class UndirectedEstimator(BaseEstimator, ABC):
 
     def fit_covariance(self, S: Any, *, n_samples: Any, names: Iterable[Any] | None = None) -> Self:
         """Fit a covariance or correlation of `n_samples` samples; `np.inf` means that it is exact."""
-        if self.correlation != "pearson":
+        if self.correlation not in ("auto", "pearson"):
             raise InputError(f"correlation={self.correlation!r} needs the samples: use fit(X)")
         if names is None and isinstance(S, pd.DataFrame) and not isinstance(S.columns, pd.RangeIndex):
             names = S.columns
@@ -101,26 +105,16 @@ class UndirectedEstimator(BaseEstimator, ABC):
         check_is_fitted(self, "precision_")
         samples, _ = read_samples(self, X, reset=False)
         S = covariance_of(samples, self.correlation)
-        if self.correlation == "pearson":
+        if self.correlation not in RANK_CORRELATIONS:
             shift = samples.mean(axis=0) - self.location_
             S += np.outer(shift, shift)
         return -(deviance(S, self.precision_) + len(S) * float(np.log(2 * np.pi))) / 2
-
-    def summary(self) -> str:
-        """A few lines on the data, the penalties and the fit."""
-        check_is_fitted(self, "precision_")
-        ending = "converged" if self.converged_ else "did NOT converge"
-        headline = (
-            f"{type(self).__name__}: {len(self.graph_.edges)} undirected edges among "
-            f"{len(self.precision_)} nodes; {ending} in {self.n_iter_} iterations."
-        )
-        return "\n".join([headline, *self._notes])
 
     def _read_samples(self, X: Any) -> Observations:
         samples, names = read_samples(self, X)
         self.location_ = samples.mean(axis=0)
         S = covariance_of(samples, self.correlation)
-        if self.correlation != "pearson":
+        if self.correlation in RANK_CORRELATIONS:
             require_variation(np.diag(S), names)
         return Observations(S, len(samples), names, samples, self.correlation)
 
@@ -133,6 +127,8 @@ class UndirectedEstimator(BaseEstimator, ABC):
             if self._has_no_penalty():
                 require_variation(np.diag(data.S), data.names)
                 data = data.standardized()
+                if self.correlation == "auto":
+                    data = with_light_tails(data)
             try:
                 choice = self._choose(data, start)
             except UnboundedError as error:
@@ -163,16 +159,12 @@ class UndirectedEstimator(BaseEstimator, ABC):
         if self.selection in _GRID_RULES:
             alphas = alpha_grid(data.S) if alpha is None else [alpha]
             return _GRID_RULES[self.selection](self._scan(data, alphas, latents))
-        if self._has_no_penalty():
-            return self._choose_automatically(data, latents, start)
-        return self._at_plain_defaults(data, alpha, latents, start)
-
-    def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
+        if not self._has_no_penalty():
+            return self._at_plain_defaults(data, alpha, latents, start)
         R = data.S if data.samples is not None else repaired(data.S)
         usable = replace(data, S=R)
         usable.require_distinct_columns()
-        alphas = proposing_alphas(R, data.n_samples, latent=self._latent_name is not None)
-        choice = by_refit(self._scan(usable, alphas, latents), positive=self._only_positive_edges)
+        choice = self._choose_automatically(usable, latents, start)
         if R is data.S:
             return choice
         note = "The covariance is indefinite, so its smallest eigenvalues were raised first."

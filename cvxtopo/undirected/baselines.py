@@ -1,50 +1,28 @@
 """The convex baselines of the DiLat slides: GLasso, GenLap and LV-GGM."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from cvxtopo.arrays import Array
+from cvxtopo.arrays import positive
 from cvxtopo.problems.definite import inverse, unit_diagonal
 from cvxtopo.problems.precision import LaplacianPrecision, LatentPrecision, SparsePrecision
-from cvxtopo.problems.solution import Solution
-from cvxtopo.solving import Solver, solve_quietly
+from cvxtopo.solving import HAND_CODED_GAP, Solver
 from cvxtopo.undirected.base import UndirectedEstimator
+from cvxtopo.undirected.convex_method import ConvexMethod
 from cvxtopo.undirected.covariance import Observations
-from cvxtopo.undirected.fit import Fit, Method
-from cvxtopo.undirected.penalty_selection import noise_level, typical_variance
+from cvxtopo.undirected.fit import Method
+from cvxtopo.undirected.outer_loop import OuterLoop, require_usable
+from cvxtopo.undirected.penalty_selection import Choice, noise_level, typical_variance
+from cvxtopo.undirected.rank_selection import by_rank_search
+from cvxtopo.undirected.refit_selection import by_refit
 
 # Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
 _LARGEST_BETA, _SMALLEST_BETA = 4.0, 0.25
 _BETA_RATIO = 2.0
 # What is added to a correlation before inverting it, with many and with few samples for each node.
 _RIDGES = (1e-6, 0.1)
-
-
-@dataclass(frozen=True)
-class _ConvexMethod:
-    problem_class: Any
-    penalize_diagonal: bool | None
-    solver: Solver
-    tol: float | None
-    max_iter: int | None
-
-    def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit:
-        penalties = (alpha,) if latent is None else (alpha, latent)
-        problem = self.problem_class(S, *penalties, penalize_diagonal=self.penalize_diagonal)
-        solution = solve_quietly(
-            problem, self.solver, tol=self.tol, start=_read_start(start), max_iter=self.max_iter
-        )
-        return Fit.of_solution(solution)
-
-
-def _read_start(start: Any) -> Solution | Mapping[str, Any] | None:
-    if start is None or isinstance(start, Solution | Mapping):
-        return start
-    C = getattr(start, "sparse_precision_", start)
-    return {"C": C, "L": getattr(start, "low_rank_", np.zeros(np.shape(C)))}
 
 
 class _ConvexEstimator(UndirectedEstimator):
@@ -56,7 +34,7 @@ class _ConvexEstimator(UndirectedEstimator):
         *,
         penalize_diagonal: bool | None = None,
         selection: str = "auto",
-        correlation: str = "pearson",
+        correlation: str = "auto",
         solver: Solver = "fast",
         init: Any = None,
         warm_start: bool = False,
@@ -78,9 +56,10 @@ class _ConvexEstimator(UndirectedEstimator):
         self.random_state = random_state
 
     def _method(self, data: Observations, *, rough: bool = False) -> Method:
-        return _ConvexMethod(
-            self._problem_class, self.penalize_diagonal, self.solver, self.tol, self.max_iter
-        )
+        return ConvexMethod(self._problem_class, self.solver, self.penalize_diagonal, self.tol, self.max_iter)
+
+    def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
+        return by_refit(data, self._method(data), positive=self._problem_class is LaplacianPrecision)
 
 
 class GLasso(_ConvexEstimator):
@@ -97,7 +76,6 @@ class GenLap(_ConvexEstimator):
     """A generalised Laplacian (Pavez and Ortega 2016): `GLasso` with no negative partial correlation."""
 
     _problem_class = LaplacianPrecision
-    _only_positive_edges = True
 
 
 class LVGGM(_ConvexEstimator):
@@ -116,7 +94,7 @@ class LVGGM(_ConvexEstimator):
         *,
         penalize_diagonal: bool | None = None,
         selection: str = "auto",
-        correlation: str = "pearson",
+        correlation: str = "auto",
         solver: Solver = "fast",
         init: Any = None,
         warm_start: bool = False,
@@ -139,6 +117,14 @@ class LVGGM(_ConvexEstimator):
             random_state=random_state,
         )
         self.beta = beta
+
+    def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
+        if callable(self.solver):
+            return self._at_plain_defaults(data, None, latents, start)
+        require_usable(self.solver, len(data.S))
+        # A gap is of second order in the stationarity residual.
+        tol = (HAND_CODED_GAP if self.tol is None else positive("tol", self.tol)) ** 0.5
+        return by_rank_search(data, None, OuterLoop.checked(self.solver, tol, self.max_iter, accelerate=True))
 
     def _latent_grid(self, data: Observations) -> Sequence[float]:
         unit = typical_variance(data.S) * noise_level(data.n_samples) * len(data.S) ** 0.5

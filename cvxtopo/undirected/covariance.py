@@ -12,7 +12,8 @@ from cvxtopo.errors import InputError
 from cvxtopo.problems.definite import cholesky, eigh, from_spectrum, unit_diagonal
 from cvxtopo.samples import centered, require_full_rank
 
-CORRELATIONS = ("pearson", "spearman", "kendall")
+RANK_CORRELATIONS = ("spearman", "kendall")
+CORRELATIONS = ("auto", "pearson", *RANK_CORRELATIONS)
 # Up to this many rows, multiplying the signs of all differences beats sorting each pair of columns.
 _MOST_ROWS_FOR_SIGN_PRODUCTS = 2000
 # A singular correlation has eigenvalues this far below zero from rounding alone.
@@ -30,6 +31,8 @@ class Observations:
     correlation: str = "pearson"
     scale: Array | None = None
     """What the columns were divided by; None while they are in the caller's units."""
+    scored: bool = False
+    """Whether normal scores stand in for the values. `n_samples` is then what the rows are worth."""
 
     def standardized(self) -> Self:
         """The same data with unit variances."""
@@ -40,12 +43,12 @@ class Observations:
     def description(self) -> str:
         if np.isinf(self.n_samples):
             return "Fitted to an exact covariance."
-        ranks = (
-            ""
-            if self.correlation == "pearson"
-            else f", through {self.correlation.title()}'s rank correlation"
-        )
-        return f"Fitted to {self.n_samples:.0f} samples{ranks}."
+        fitted = f"Fitted to {self.n_samples if self.samples is None else len(self.samples):.0f} samples"
+        if self.scored:
+            return f"{fitted}. Their tails are heavy, so the correlations are those of their normal scores."
+        if self.correlation in RANK_CORRELATIONS:
+            return f"{fitted}, through {self.correlation.title()}'s rank correlation."
+        return f"{fitted}."
 
     def require_distinct_columns(self) -> None:
         """Refuse columns whose dependence makes an unpenalised edge infinitely strong."""
@@ -75,7 +78,7 @@ def covariance_of(samples: Array, correlation: str = "pearson") -> Array:
     """
     if correlation not in CORRELATIONS:
         raise InputError(f"correlation must be one of {', '.join(CORRELATIONS)}, not {correlation!r}")
-    if correlation == "pearson":
+    if correlation not in RANK_CORRELATIONS:
         return _scatter(samples)
     varies = np.ptp(samples, axis=0) > 0
     R = np.zeros((len(varies), len(varies)))

@@ -19,7 +19,7 @@ from cvxtopo.samples import read_samples, square_by_name
 from cvxtopo.solving import Solver
 from cvxtopo.undirected.base import UndirectedEstimator
 from cvxtopo.undirected.ccp import convex_step
-from cvxtopo.undirected.covariance import Observations
+from cvxtopo.undirected.covariance import RANK_CORRELATIONS, Observations
 from cvxtopo.undirected.dilat_default import default_fit
 from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
@@ -80,7 +80,7 @@ class DiLatGGM(UndirectedEstimator):
         trace_weight: float = 0.0,
         penalize_diagonal: bool | None = None,
         selection: str = "auto",
-        correlation: str = "pearson",
+        correlation: str = "auto",
         solver: Solver = "fast",
         accelerate: bool = True,
         init: Any = None,
@@ -112,7 +112,7 @@ class DiLatGGM(UndirectedEstimator):
         The data cannot tell B from −B, so the signs are a convention.
         """
         check_is_fitted(self, "B_")
-        if self.correlation != "pearson":
+        if self.correlation in RANK_CORRELATIONS:
             raise InputError("latent_mean needs a fit to the values themselves: use correlation='pearson'")
         means = (self.location_ - read_samples(self, X, reset=False)[0]) @ self.B_
         if isinstance(X, pd.DataFrame):
@@ -163,7 +163,6 @@ class DiLatGGM(UndirectedEstimator):
         only_ccp_has = start is not None or self.trace_weight != 0 or self.penalize_diagonal is not None
         if only_ccp_has or callable(self.solver):
             return self._at_plain_defaults(data, None, latents, start)
-        data.require_distinct_columns()
         return default_fit(data, self._theta2(data), self)
 
     def _latent_names(self, observed: Sequence[str], count: int) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxtopo.arrays import Array
+from cvxtopo.arrays import Array, Indices
 from cvxtopo.problems.definite import eigh
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.logdet import symmetric_part
@@ -10,6 +10,16 @@ from cvxtopo.problems.precision import SparsePrecision
 from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import Solver
 from cvxtopo.undirected.ccp import Iterate, Step, solve_step
+
+# Too small to move the answer, this weight on the links bounds an M-step on a singular covariance.
+BOUNDING_LINK_WEIGHT = 1e-9
+# L takes this share of a node's entry of C only when a hidden node nearly copies that node.
+_MERGED_SHARE = 0.8
+
+
+def merged_nodes(C: Array, B: Array) -> Indices:
+    """The observed nodes that a hidden one nearly copies, where `L = B Bᵀ`."""
+    return np.flatnonzero((B**2).sum(axis=1) > _MERGED_SHARE * C.diagonal())
 
 
 def joint_covariance(S: Array, theta2: Array, B: Array) -> Array:

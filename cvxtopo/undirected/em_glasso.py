@@ -16,19 +16,17 @@ from cvxtopo.solving import Solver
 from cvxtopo.undirected.base import UndirectedEstimator
 from cvxtopo.undirected.ccp import gap_for, solve_step
 from cvxtopo.undirected.covariance import Observations
-from cvxtopo.undirected.em import em_step
+from cvxtopo.undirected.em import BOUNDING_LINK_WEIGHT, em_step, merged_nodes
 from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
+from cvxtopo.undirected.penalty_selection import Choice
+from cvxtopo.undirected.rank_selection import by_rank_search
 from cvxtopo.undirected.starts import from_init, from_lvggm
 
 _LATENT_COUNTS = (0, 1, 2, 3, 5)
-# With fewer nodes or samples for each hidden node, the latent part alone can fit almost anything.
+# A grid of penalised fits stays among the counts that the data determine well.
 _NODES_PER_LATENT_NODE = 4
 _SAMPLES_PER_LATENT_NODE = 20
-# Too small to move the answer, this weight bounds an M-step on a singular covariance.
-_BOUNDING_LINK_WEIGHT = 1e-9
-# A node's entry of C exceeds that of K this many times only when a hidden node nearly copies it.
-_MERGED_RATIO = 5
 
 
 @dataclass(frozen=True)
@@ -38,16 +36,11 @@ class _EMMethod:
     loop: OuterLoop
 
     def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit:
-        n_latent = whole_number("n_latent", latent, least=0)
-        if n_latent >= len(S):
-            raise InputError(
-                f"n_latent must be less than the number of nodes, but the data have {len(S)} feature(s)"
-            )
-        require_usable(self.loop.solver, len(S) + n_latent)
+        n_latent = _checked_count(latent, len(S), self.loop.solver)
         observed = SparsePrecision(S, alpha, penalize_diagonal=self.penalize_diagonal)
         if n_latent == 0:
             solution = solve_step(observed, self.loop.solver, gap_for(self.loop.tol), None)
-            return replace(Fit.of_solution(solution), L=np.zeros_like(S), B=np.zeros((len(S), 0)), warm=None)
+            return Fit.of_solution(solution).without_latent_nodes()
         identity = np.eye(n_latent)
         problem = DiLatStep(S, identity, observed.alpha, 0, np.zeros((len(S), n_latent)))
         problem.require_bounded()
@@ -58,6 +51,16 @@ class _EMMethod:
             else from_init(start, problem, objective)
         )
         return self.loop.run(objective, em_step(objective, self.loop.solver, self.link_weight), point)
+
+
+def _checked_count(n_latent: Any, n_nodes: int, solver: Solver) -> int:
+    count = whole_number("n_latent", n_latent, least=0)
+    if count >= n_nodes:
+        raise InputError(
+            f"n_latent must be less than the number of nodes, but the data have {n_nodes} feature(s)"
+        )
+    require_usable(solver, n_nodes + count)
+    return count
 
 
 class EMGLasso(UndirectedEstimator):
@@ -79,7 +82,7 @@ class EMGLasso(UndirectedEstimator):
         *,
         penalize_diagonal: bool | None = None,
         selection: str = "auto",
-        correlation: str = "pearson",
+        correlation: str = "auto",
         solver: Solver = "fast",
         accelerate: bool = True,
         init: Any = None,
@@ -108,17 +111,22 @@ class EMGLasso(UndirectedEstimator):
         if few_samples and self.n_latent != 0:
             data.require_distinct_columns()
         return _EMMethod(
-            self.penalize_diagonal, few_samples * _BOUNDING_LINK_WEIGHT, OuterLoop.of(self, rough=rough)
+            self.penalize_diagonal, few_samples * BOUNDING_LINK_WEIGHT, OuterLoop.of(self, rough=rough)
         )
 
     def _latent_grid(self, data: Observations) -> Sequence[int]:
         most = min(len(data.S) / _NODES_PER_LATENT_NODE, data.n_samples / _SAMPLES_PER_LATENT_NODE)
         return [count for count in _LATENT_COUNTS if count <= most]
 
+    def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
+        rank = None if self.n_latent is None else _checked_count(self.n_latent, len(data.S), self.solver)
+        choice = by_rank_search(data, rank, OuterLoop.of(self))
+        return replace(choice, latent=choice.fit.rank if rank is None else rank)
+
     def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
-        self.B_ = fit.B
-        notes = callable_notes(self.solver)
-        if (merged := np.flatnonzero(fit.C.diagonal() > _MERGED_RATIO * fit.K.diagonal())).size:
+        self.B_ = np.array(fit.B)
+        notes = (*super()._record_more(fit, names), *callable_notes(self.solver))
+        if (merged := merged_nodes(fit.C, self.B_)).size:
             nodes = listed(names[node] for node in merged.tolist())
             notes += (
                 f"A hidden node is nearly a copy of {nodes}, and hides edges there; try a lower n_latent.",

@@ -53,19 +53,12 @@ class Fit:
         return self.C if self.L is None else self.C - self.L
 
     @property
-    def edges(self) -> Mask:
-        present = self.C != 0
-        np.fill_diagonal(present, False)
-        return present
-
-    @property
     def n_edges(self) -> int:
         return (int(np.count_nonzero(self.C)) - len(self.C)) // 2
 
-    @property
-    def n_latent_parameters(self) -> int:
-        """The dimension of the positive semidefinite matrices of L's rank."""
-        return self.rank * len(self.C) - self.rank * (self.rank - 1) // 2
+    def without_latent_nodes(self) -> Self:
+        """This fit of a plain graph, as that of a model that could have had hidden nodes."""
+        return replace(self, L=np.zeros_like(self.C), B=np.zeros((len(self.C), 0)), warm=None)
 
     def in_units(self, scale: Array) -> Self:
         """This fit of columns divided by `scale`, as a fit of the columns themselves."""
@@ -84,6 +77,18 @@ class Method(Protocol):
 def _rank(L: Array, C: Array) -> int:
     """The rank of the latent part, beyond the solvers' error."""
     return int(np.sum(np.linalg.eigvalsh(relative_to_diagonal(L, C)) > _NEGLIGIBLE_EIGENVALUE))
+
+
+def edges_of(C: Array) -> Mask:
+    """The non-zeros off the diagonal."""
+    present = C != 0
+    np.fill_diagonal(present, False)
+    return present
+
+
+def latent_parameter_count(n_nodes: int, rank: int) -> int:
+    """The dimension of the positive semidefinite matrices of this rank."""
+    return rank * n_nodes - rank * (rank - 1) // 2
 
 
 def deviance(S: Array, K: Array) -> float:

@@ -1,6 +1,6 @@
 """The options that DiLatGGM and EMGLasso share, and the loop that they select."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,17 +29,22 @@ class OuterLoop:
     accelerate: bool
 
     @classmethod
-    def of(cls, estimator: Any, *, rough: bool) -> Self:
-        """The checked options of an estimator. One leap is enough for a `rough` fit."""
-        most = _MOST_ACCELERATED_STEPS if estimator.accelerate else _MOST_PLAIN_STEPS
-        if callable(estimator.solver):
+    def checked(cls, solver: Solver, tol: Any, max_iter: Any, *, accelerate: bool) -> Self:
+        """A loop with the caller's options, and the default limit for its kind of step."""
+        most = _MOST_ACCELERATED_STEPS if accelerate else _MOST_PLAIN_STEPS
+        if callable(solver):
             most = _MOST_CALLABLE_STEPS
-        if estimator.max_iter is not None:
-            most = whole_number("max_iter", estimator.max_iter)
-        tol = positive("tol", estimator.tol)
-        if rough and estimator.accelerate and not callable(estimator.solver):
-            most = 1
-        return cls(estimator.solver, tol, most, bool(estimator.accelerate))
+        if max_iter is not None:
+            most = whole_number("max_iter", max_iter)
+        return cls(solver, positive("tol", tol), most, bool(accelerate))
+
+    @classmethod
+    def of(cls, estimator: Any, *, rough: bool = False) -> Self:
+        """The loop of an estimator. One leap is enough for a `rough` fit."""
+        loop = cls.checked(
+            estimator.solver, estimator.tol, estimator.max_iter, accelerate=estimator.accelerate
+        )
+        return replace(loop, max_iter=1) if rough and loop.accelerate and not callable(loop.solver) else loop
 
     def run(self, objective: DiLatObjective, step: Step, start: Iterate) -> Fit:
         if callable(self.solver):

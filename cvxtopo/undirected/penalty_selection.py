@@ -15,7 +15,7 @@ from cvxtopo.arrays import Array, Indices
 from cvxtopo.errors import InputError, UnboundedError
 from cvxtopo.selection import generators, run_many
 from cvxtopo.undirected.covariance import Observations
-from cvxtopo.undirected.fit import Fit, Method, deviance
+from cvxtopo.undirected.fit import Fit, Method, deviance, edges_of, latent_parameter_count
 
 EBIC_GAMMA = 0.5
 FOLDS = 5
@@ -42,10 +42,6 @@ class Scan:
     latents: Sequence[Any]
     n_jobs: int | None = None
     random_state: Any = 0
-
-    @property
-    def n_samples(self) -> float:
-        return min(self.data.n_samples, EXACT_SAMPLE_COUNT)
 
 
 @dataclass(frozen=True)
@@ -84,6 +80,11 @@ class Choice:
         table["n_edges"] = [point.n_edges for point in self.path]
         table["score"] = [point.score for point in self.path]
         return pd.DataFrame(table | {"chosen": [point is self.chosen for point in self.path]})
+
+
+def usable_count(n_samples: float) -> float:
+    """The sample count for tests and scores, which is finite even for an exact covariance."""
+    return min(n_samples, EXACT_SAMPLE_COUNT)
 
 
 def noise_level(n_samples: float) -> float:
@@ -131,10 +132,10 @@ def by_ebic(scan: Scan) -> Choice:
 
 
 def _ebic_path(scan: Scan, latent: Any) -> list[PathPoint]:
-    S, n = scan.data.S, scan.n_samples
+    S, n = scan.data.S, usable_count(scan.data.n_samples)
     points: list[PathPoint] = []
     for alpha, fit in zip(scan.alphas, along_path(scan.method, S, scan.alphas, latent), strict=False):
-        price = (fit.n_edges + fit.n_latent_parameters) * np.log(n)
+        price = (fit.n_edges + latent_parameter_count(len(S), fit.rank)) * np.log(n)
         price += 4 * EBIC_GAMMA * fit.n_edges * np.log(len(S))
         points.append(PathPoint(alpha, latent, fit.n_edges, n * deviance(S, fit.K) + price))
         scores = [point.score for point in points]
@@ -158,7 +159,8 @@ def by_cross_validation(scan: Scan) -> Choice:
 
 
 def _held_out_deviances(scan: Scan, held_out: Indices) -> Array:
-    kept = np.setdiff1d(np.arange(int(scan.data.n_samples)), held_out)
+    assert scan.data.samples is not None
+    kept = np.setdiff1d(np.arange(len(scan.data.samples)), held_out)
     train, test = scan.data.covariance_of_rows(kept), scan.data.covariance_of_rows(held_out)
     return np.array(
         [
@@ -200,7 +202,7 @@ def by_stability(scan: Scan) -> Choice:
 
 def _edges_on_path(scan: Scan, latent: Any, rows: Indices) -> list[Indices]:
     S = scan.data.covariance_of_rows(rows)
-    return [np.flatnonzero(fit.edges) for fit in along_path(scan.method, S, scan.alphas, latent)]
+    return [np.flatnonzero(edges_of(fit.C)) for fit in along_path(scan.method, S, scan.alphas, latent)]
 
 
 def _scored_path(scan: Scan, latent: Any, scores: Array) -> list[PathPoint]:

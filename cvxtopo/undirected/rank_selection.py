@@ -1,0 +1,131 @@
+"""The default rule with hidden nodes: search over edges and rank, and let unpenalised refits compete.
+
+A trace penalty shrinks L, and false edges then make up for it. So LV-GGM only proposes: each
+candidate is refitted at a fixed rank, its edges are tested again, and the least extended BIC wins.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvxtopo import progress
+from cvxtopo.arrays import Array
+from cvxtopo.problems.definite import unit_diagonal
+from cvxtopo.problems.dilat_objective import DiLatObjective
+from cvxtopo.problems.precision import LatentPrecision, SparsePrecision
+from cvxtopo.undirected.ccp import Iterate
+from cvxtopo.undirected.convex_method import ConvexMethod
+from cvxtopo.undirected.covariance import Observations
+from cvxtopo.undirected.em import BOUNDING_LINK_WEIGHT, em_step, merged_nodes
+from cvxtopo.undirected.factor_refit import Factored, refitted
+from cvxtopo.undirected.fit import edges_of, latent_parameter_count
+from cvxtopo.undirected.outer_loop import OuterLoop
+from cvxtopo.undirected.penalty_selection import Choice, noise_level, plain_alpha, usable_count
+from cvxtopo.undirected.refit_selection import bounding_weight, by_refit, strongest_edges, support_weights
+from cvxtopo.undirected.stepwise import improved, price_of_edges
+
+# Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
+_PROPOSING_BETAS = (2.0, 1.0, 0.5)
+_PROPOSER = ConvexMethod(LatentPrecision, "fast", tol=1e-3, max_iter=100)
+# With fewer nodes or samples for each hidden node, the latent part alone can fit almost anything.
+_NODES_PER_LATENT_NODE, _SAMPLES_PER_LATENT_NODE = 3, 5
+# Edges and latent part are fitted in turn at most this often.
+_ROUNDS = 6
+# With many samples, every error of an early L would pass for an edge, and then keep L from improving.
+# So the tests start as if from fewer.
+_FIRST_SAMPLE_COUNT, _SAMPLE_GROWTH = 500, 3
+# On the scale of the score, where an edge costs several units.
+_NEGLIGIBLE_SCORE = 0.1
+
+
+def by_rank_search(data: Observations, rank: int | None, loop: OuterLoop) -> Choice:
+    """The best refit of the given `rank`, or of any. `loop` recomputes it by certified EM steps."""
+    n = usable_count(data.n_samples)
+    plain = by_refit(data, ConvexMethod(SparsePrecision, loop.solver))
+    if rank == 0:
+        return Choice(plain.fit.without_latent_nodes(), None, None, plain.notes)
+    search = _Search(data.S + bounding_weight(len(data.S), n) * np.eye(len(data.S)), n, plain.fit.C)
+    best = search.best_of_any_rank() if rank is None else search.best_of_rank(rank)
+    note = f"Extended BIC chose the edges{' and the rank' if rank is None else ''} among unpenalised refits."
+    if not best.rank:
+        return Choice(plain.fit.without_latent_nodes(), None, None, (note,))
+    edges = edges_of(best.C)
+    B = (best := refitted(search.R, edges, best.rank, best.C, least_gain=0)).B
+    objective = DiLatObjective(search.R, np.eye(best.rank), support_weights(edges, np.inf), 0)
+    step = em_step(objective, loop.solver, BOUNDING_LINK_WEIGHT)
+    fit = replace(loop, accelerate=False).run(objective, step, Iterate(best.C, B, B))
+    return Choice(fit, None, None, (note,))
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    R: Array
+    n_samples: float
+    plain: Array
+    """The best precision without hidden nodes."""
+
+    @property
+    def largest_rank(self) -> int:
+        return int(min(len(self.R) / _NODES_PER_LATENT_NODE, self.n_samples / _SAMPLES_PER_LATENT_NODE))
+
+    def best_of_rank(self, rank: int) -> Factored:
+        return self._best_from([self.plain, *self._proposals()], rank)
+
+    def best_of_any_rank(self) -> Factored:
+        """From the best proposal, move to a neighbouring rank for as long as that pays."""
+        best, tried = Factored.at(self.R, self.plain, 0), {0}
+        assert best is not None
+        proposals = list(self._proposals()) if self.largest_rank else []
+        for C in proposals:
+            if rank := self._evident_rank(C):
+                best = min(best, self._searched(C, rank), key=self._standing)
+        for _ in progress.track(range(self.largest_rank), "ranks"):
+            untried = [rank for rank in (best.rank, best.rank - 1, best.rank + 1) if rank not in tried]
+            if not untried or untried[0] > self.largest_rank:
+                break
+            tried.add(untried[0])
+            best = min(best, self._best_from([best.C, proposals[-1]], untried[0]), key=self._standing)
+        return best
+
+    def _proposals(self) -> Iterator[Array]:
+        """LV-GGM's sparse parts. Chance acts on what other nodes leave unexplained, so that is the unit."""
+        pairs = np.sqrt(np.outer(self.plain.diagonal(), self.plain.diagonal()))
+        alpha, start = plain_alpha(self.R, self.n_samples), None
+        for multiple in _PROPOSING_BETAS:
+            beta = multiple * noise_level(self.n_samples) * len(pairs) ** 0.5
+            fit = _PROPOSER(self.R * pairs, alpha, beta, start)
+            start = fit.warm
+            yield fit.C * pairs
+
+    def _evident_rank(self, C: Array) -> int:
+        """How many hidden nodes would earn their price even if C stayed as it is."""
+        if (point := Factored.at(self.R, C, self.largest_rank)) is None:
+            return 0
+        gains = self.n_samples * (point.strengths - 1 - np.log(point.strengths))[::-1]
+        return int(np.sum(gains > (len(C) - np.arange(len(gains))) * np.log(self.n_samples)))
+
+    def _best_from(self, starts: list[Array], rank: int) -> Factored:
+        """The best of the searches from these sparse parts, and from one without edges."""
+        found = (self._searched(C, rank) for C in (*starts, np.diag(self.plain.diagonal())))
+        return min(found, key=self._standing)
+
+    def _searched(self, C: Array, rank: int) -> Factored:
+        """Refit, test the edges given the hidden nodes, and repeat."""
+        found: list[Factored] = []
+        edges, n = strongest_edges(C, self.n_samples), min(self.n_samples, _FIRST_SAMPLE_COUNT)
+        for _ in range(_ROUNDS + int(np.log(self.n_samples / n) / np.log(_SAMPLE_GROWTH))):
+            found.append(point := refitted(self.R, edges, rank, C, _NEGLIGIBLE_SCORE / self.n_samples))
+            C, before = point.C, edges
+            edges = improved(edges, unit_diagonal(point.unexplained(self.R)), n)
+            if n == self.n_samples and np.array_equal(edges, before):
+                break
+            n = min(self.n_samples, _SAMPLE_GROWTH * n)
+        return min(found, key=self._standing)
+
+    def _standing(self, point: Factored) -> tuple[bool, float]:
+        """Less is better. A hidden node that copies an observed one is only a disguise for its edges."""
+        size, n = len(self.R), self.n_samples
+        price = price_of_edges(int(edges_of(point.C).sum()) // 2, size, n)
+        price += latent_parameter_count(size, point.rank) * np.log(n)
+        return merged_nodes(point.C, point.B).size > 0, n * point.deviance + price
