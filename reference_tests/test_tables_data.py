@@ -1,13 +1,18 @@
 """Data files as people save them give the clean file's numbers, or a message that names the cause."""
 
+import io
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cvxtopo import DataWarning, InputError
+from cvxtopo.matlab import read_variables
 from cvxtopo.tables import delimited, pairwise_covariances, read_data
 
 NAMES = ["Größe", "flow rate", "ID"]
@@ -74,6 +79,10 @@ SAVED_AS = {
     "German dates": with_first("Datum", DATES.strftime("%d.%m.%Y"), sep=";", decimal=","),
     "serial dates": with_first("Datum", 45000 + np.arange(20) * 7 // 5),
     "time in seconds": with_first("Time (s)", np.sqrt(np.arange(20))),
+    "a rounded clock": with_first("Uhr", np.round(np.arange(20) / 30, 3)),
+    "serial dates, newest first": with_first("Tag", 45000 - np.arange(20) * 7 // 5),
+    "identifiers": FRAME.assign(SampleID=VALUES[:, 0].round(), patient_id=VALUES[:, 1].round()).to_csv(),
+    "numbered runs": FRAME.assign(Run=np.arange(20) // 5).to_csv(index=False),
 }
 
 
@@ -95,6 +104,44 @@ def test_a_headerless_file_keeps_its_first_row(read, separator):
 def test_numbers_can_name_columns(read, header):
     data = read(lines(header, *ROWS))
     assert (data.names, len(data.X)) == (tuple(header.split(",")), len(ROWS))
+
+
+def test_wavelengths_can_name_columns(read):
+    frame = pd.DataFrame(np.tile(VALUES, 3), columns=400.5 + np.arange(9) ** 1.5)
+    data = read(frame.to_csv(index=False))
+    assert (data.names[:2], len(data.X)) == (("400.5", "401.5"), len(frame))
+
+
+def test_whole_numbers_are_nodes_unless_their_name_marks_labels(read):
+    counts = pd.DataFrame(VALUES.round(), columns=["lipid", "NO", "COVID"])
+    assert read(counts.to_csv(index=False)).names == tuple(counts)
+
+
+def test_a_guessed_code_page_is_reported(read):
+    assert "Windows-1252" in read(CLEAN.encode("cp1252")).notes[-1]
+    with pytest.raises(InputError, match="byte-order mark"):
+        read(CLEAN.encode("utf-16-le"))
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d-%b-%y", "%Y%m%d", "%d.%m.%Y %H:%M"]
+)
+def test_returns_run_forwards_when_the_newest_row_is_first(read, spelling):
+    prices = FRAME.abs().set_axis(pd.Index(DATES.strftime(spelling), name="Date"))
+    for rows in (prices, prices[::-1]):
+        data = read(rows.to_csv(), log_returns=True)
+        np.testing.assert_allclose(data.X, np.diff(np.log(np.abs(VALUES)), axis=0))
+    assert "reversed" in data.notes[-1]
+    np.testing.assert_allclose(read(prices[::-1].to_csv()).X, prices[::-1])
+    np.testing.assert_allclose(read(prices[::-1].to_csv(), time_series=True).X, prices)
+
+
+def test_returns_need_rows_in_order_of_time(read):
+    prices = FRAME.abs().set_axis(DATES.rename("Date"))
+    two_series = pd.concat([prices.assign(site="a"), prices.assign(site="b")]).to_csv()
+    with pytest.raises(InputError, match="row 22, column 'Date' has '2024-01-29' out of turn"):
+        read(two_series, log_returns=True)
+    assert len(read(two_series, log_returns=True, segment_column="site").X) == 38
 
 
 def test_header_row_settles_what_is_ambiguous(read):
@@ -129,6 +176,7 @@ def test_binary_formats_give_the_same_table(tmp_path):
     FRAME.set_axis(pd.Index(VALUES[:, 0].round(), name="key")).to_parquet(tmp_path / "a.parquet")
     FRAME.assign(when=DATES, flag=True).to_parquet(tmp_path / "b.parquet")
     scipy.io.savemat(tmp_path / "a.mat", {"Y": VALUES, "fs": 50, "labels": np.array(NAMES, dtype=object)})
+    scipy.io.savemat(tmp_path / "b.mat", {"study": {"Y": VALUES, "labels": np.array(NAMES, dtype=object)}})
     np.savez(tmp_path / "a.npz", values=VALUES, names=NAMES)
     np.save(tmp_path / "a.npy", VALUES)
     for path in tmp_path.iterdir():
@@ -158,6 +206,19 @@ def test_objects_are_never_unpickled(tmp_path):
 def test_a_damaged_file_is_named(read, name):
     with pytest.raises(InputError, match=f"{name}: this is not"):
         read(b"PK\x03\x04 damaged", name)
+
+
+def test_no_damaged_byte_of_a_mat_file_crashes_the_interpreter():
+    fields = {"X": VALUES[:2], "names": np.array(["a"], dtype=object), "I": scipy.sparse.csc_array(np.eye(2))}
+    scipy.io.savemat(buffer := io.BytesIO(), fields)
+    content, refused = buffer.getvalue(), 0
+    for position, byte in itertools.product(range(128, len(content)), (0, 8, 14)):
+        try:
+            read_variables(content[:position] + bytes([byte]) + content[position + 1 :])
+        except InputError:
+            refused += 1
+    assert refused > 100
+    np.testing.assert_array_equal(read_variables(content)["I"], np.eye(2))
 
 
 REFUSED = {

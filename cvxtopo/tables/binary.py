@@ -45,7 +45,7 @@ def read_parquet(path: Path) -> Table:
     import_extra("pyarrow", "parquet")
     with _unreadable("a Parquet file"):
         frame = pd.read_parquet(path)
-    names = [text_of(name) for name in frame.columns]
+    names = [_name_of(column) for column in frame.columns]
     if frame.index.name is None and isinstance(frame.index, pd.RangeIndex):
         return _table(frame, names)
     labels = frame.index.to_frame(index=False).astype(object).map(text_of)
@@ -73,10 +73,17 @@ def table_from_array(array: np.ndarray, names: list[str] | None) -> Table:
     if array.dtype.names is not None and array.ndim == 1:
         return _table(pd.DataFrame(array), list(array.dtype.names))
     if array.dtype.names is not None:
-        raise InputError("expected a matrix, not a struct; save the matrix as a variable of its own")
+        raise InputError(
+            "expected a matrix, not an array of structs; save the matrix as a variable of its own"
+        )
     if array.ndim > 2 or array.size == 0:
         raise InputError(f"expected a matrix, not an array of shape {array.shape}")
     return _table(pd.DataFrame(np.atleast_1d(array).astype(float, copy=False), copy=False), names)
+
+
+def _name_of(column: Any) -> str:
+    """pandas names a column under several header rows by a tuple."""
+    return " ".join(map(text_of, column)).strip() if isinstance(column, tuple) else text_of(column)
 
 
 def _table(cells: pd.DataFrame, names: list[str] | None, row_names: int = 0) -> Table:
@@ -92,13 +99,18 @@ def _numpy_variables(path: Path) -> dict[str, np.ndarray]:
 
 
 def _matlab_variables(path: Path) -> dict[str, np.ndarray]:
-    from scipy.io import loadmat
-    from scipy.sparse import issparse
+    from cvxtopo.matlab import read_variables  # SciPy is slow to import
 
-    with _unreadable("a .mat file of version 7 or older; save it with the option -v7", quote=False):
-        loaded = loadmat(path, appendmat=False)
-    variables = {name: value for name, value in loaded.items() if not name.startswith("__")}
-    return {name: value.toarray() if issparse(value) else value for name, value in variables.items()}
+    return dict(_flattened(read_variables(path.read_bytes())))
+
+
+def _flattened(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """A struct's fields count as variables, under names such as `study.X`."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, np.asarray(value)
 
 
 def _names_in(value: np.ndarray) -> list[str] | None:
@@ -120,7 +132,11 @@ def _named(part: str, titles: list[str], kind: str) -> str:
 
 
 def _the_one(parts: Mapping[str, Any], role: str, kind: str, path: Path) -> Any:
-    titles = list(parts) if len(parts) < 2 else [title for title in parts if fold(title) == role]
+    titles = (
+        list(parts)
+        if len(parts) < 2
+        else [title for title in parts if fold(title).rpartition(".")[2] == role]
+    )
     if len(titles) == 1:
         return parts[titles[0]]
     if not parts:

@@ -11,6 +11,7 @@ from cvxtopo.errors import InputError
 
 # As pandas, R, MATLAB, Stata, SQL and spreadsheets write a missing value, in lower case.
 MISSING = frozenset({"", "na", "n/a", "nan", "-nan", "<na>", "null", "none", "#n/a", ".", "-", "–", "—", "?"})
+_FRACTIONS, _NUMBERS = float | np.floating, float | int | np.number
 _TO_ASCII = str.maketrans("−－．，", "--.,")
 _ACCOUNTING_MINUS = re.compile(r"^\((.*[.,].*)\)$|^(.*[.,].*)-$")
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥]\s*|\s*[$€£¥]$")
@@ -22,19 +23,22 @@ _NUMBER = {
     )
     for decimal, thousands in (".,", ",.")
 }
+_PLAIN = re.compile(r"-?\d+(\.\d*)?([eE][+-]?\d+)?")
 _NOT_A_DIGIT_GROUP = re.compile(r"[\s'’]")
 
 
 def text_of(cell: Any) -> str:
     """A cell as trimmed text; spreadsheets store the label 7 as 7.0."""
-    if isinstance(cell, float | np.floating):
+    if isinstance(cell, _FRACTIONS):
         return "" if np.isnan(cell) else repr(float(cell)).removesuffix(".0")
     return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip()
 
 
 def number_in(cell: Any, decimal: str) -> float | None:
     """The cell's number, NaN if it is missing, or None if it holds text."""
-    if isinstance(cell, float | int | np.number) and not isinstance(cell, bool):
+    if isinstance(cell, _NUMBERS) and not isinstance(cell, bool):
+        return float(cell)
+    if decimal == "." and isinstance(cell, str) and _PLAIN.fullmatch(cell):
         return float(cell)
     text = text_of(cell)
     if text.lower() in MISSING:
@@ -70,6 +74,8 @@ def decimal_mark(cells: Iterable[tuple[str, int]], *, semicolons: bool) -> str:
     """The decimal mark of a table, from its cells paired with their row numbers."""
     examples: dict[str, str] = {}
     for cell, row in cells:
+        if "." in examples and "," not in cell:
+            continue
         marks = marks_fitting(cell)
         # Where commas separate fields, 1.234 is a plain decimal unless something says otherwise.
         if marks != ".," or semicolons or "," in cell:

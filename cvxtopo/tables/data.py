@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cvxtopo.arrays import Array
 from cvxtopo.errors import DataWarning, InputError
-from cvxtopo.names import listed, node_names
+from cvxtopo.names import fold, listed, node_names
 from cvxtopo.output import FilePath
+from cvxtopo.tables.chronology import is_newest_first
 from cvxtopo.tables.files import read_table
 from cvxtopo.tables.nodes import choose_nodes, column_names, find_columns, without_footer
 from cvxtopo.tables.table import Table, naming
@@ -41,6 +41,7 @@ def read_data(
     index_column: str | None = None,
     segment_column: str | None = None,
     log_returns: bool = False,
+    time_series: bool = False,
     missing: str = "error",
     header_row: int | None = None,
     decimal: str | None = None,
@@ -48,6 +49,7 @@ def read_data(
     """Read samples (rows) of nodes (columns). The options are those of the commands.
 
     `missing="drop"` drops incomplete rows; "pairwise" keeps them as NaN, for `pairwise_covariances`.
+    With `time_series` or `log_returns`, rows whose dates run backwards are reversed.
     """
     if missing not in MISSING_CHOICES:
         raise InputError(f"missing must be one of {listed(MISSING_CHOICES)}, not {missing!r}")
@@ -57,17 +59,25 @@ def read_data(
         table = without_footer(table)
         nodes, names, left_out = _select_nodes(table, columns, index_column, segment_column)
         segments = None if segment_column is None else segment_labels(table, segment_column, missing)
-        values = np.empty((len(table.cells), len(nodes)), order="F")
-        for position, column in enumerate(nodes):
-            values[:, position] = table.numbers(column)
+        # Separate columns share the parser's memory, where one matrix would be a second copy.
+        numbers = dict(zip(names, map(table.numbers, nodes), strict=True))
+        X, notes = pd.DataFrame(numbers, table.cells.index, copy=False), [*table.notes]
         if missing == "error":
-            _refuse_missing(table, nodes, values)
+            _refuse_missing(table, nodes, X)
         if log_returns:
-            _refuse_non_positive(table, nodes, values)
-        X, notes = pd.DataFrame(values, table.cells.index, names, copy=False), [*table.notes]
+            _refuse_non_positive(table, nodes, X)
+        others = [
+            k for k in range(table.width) if k not in nodes and fold(table.name(k)) != fold(segment_column)
+        ]
+        if (log_returns or time_series) and is_newest_first(table, others, segments, strict=log_returns):
+            X, segments = X.iloc[::-1], None if segments is None else segments.iloc[::-1]
+            notes.append("The dates run backwards, so the rows were reversed.")
         if log_returns:
             X, segments = _log_returns(X, segments)
-        X, segments = _handle_missing(X, segments, missing, notes)
+        if missing != "error":
+            X, segments = _handle_missing(X, segments, missing, notes)
+        if len(X) < 2:
+            raise InputError(f"at least 2 rows of data are needed, but {len(X)} can be used")
     kind = "log returns" if log_returns else "rows"
     notes.insert(0, f"{len(X)} {kind} of {len(names)} nodes: {listed(names)}.")
     if left_out:
@@ -122,19 +132,20 @@ def segment_labels(table: Table, name: str, missing: str = "error") -> pd.Series
     return labels.mask(blank)
 
 
-def _refuse_missing(table: Table, nodes: list[int], values: Array) -> None:
-    absent = np.isnan(values)
-    if absent.any():
+def _refuse_missing(table: Table, nodes: list[int], X: pd.DataFrame) -> None:
+    if any(column.hasnans for _, column in X.items()):
+        absent = X.isna().to_numpy()
         incomplete = absent.any(axis=1)
         row = int(incomplete.argmax())
         raise InputError(
             f"{table.where(row, nodes[absent[row].argmax()])} has a missing value "
-            f"(incomplete rows: {incomplete.sum()} of {len(values)}); drop such rows with --missing drop, "
+            f"(incomplete rows: {incomplete.sum()} of {len(X)}); drop such rows with --missing drop, "
             "or use the pairs that are present with --missing pairwise"
         )
 
 
-def _refuse_non_positive(table: Table, nodes: list[int], values: Array) -> None:
+def _refuse_non_positive(table: Table, nodes: list[int], X: pd.DataFrame) -> None:
+    values = X.to_numpy()
     if (values <= 0).any():
         row, position = np.argwhere(values <= 0)[0]
         raise InputError(
@@ -164,8 +175,6 @@ def _handle_missing(
     kept = present.any(axis=1) if missing == "pairwise" else present.all(axis=1)
     if segments is not None:
         kept &= segments.notna().to_numpy()
-    if kept.sum() < 2:
-        raise InputError(f"at least 2 rows of data are needed, but {kept.sum()} can be used")
     if kept.all():
         return X, segments
     notes.append(

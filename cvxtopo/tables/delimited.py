@@ -21,11 +21,14 @@ from cvxtopo.tables.table import Table
 # In order of preference. With more candidates, short Western names are taken for other scripts.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BYTES_FOR_ENCODING = 1 << 22
+# Text with more than this share of zero bytes is binary, or UTF-16 without its mark.
+_STRAY_NULS = 0.1
 DELIMITERS = ",;\t| "
 # clevercsv is slow on long samples.
 CHARACTERS_FOR_DELIMITER = 10_000
 LINES_FOR_DELIMITER = 8
-CELLS_PER_CHUNK = 1_000_000
+# Each chunk costs pandas some milliseconds of set-up, and gives the progress bar a step.
+CELLS_PER_CHUNK = 4_000_000
 FEWEST_ROWS_PER_CHUNK = 1000
 _MISSING = [*MISSING, *map(str.upper, MISSING), "NaN"]
 
@@ -51,7 +54,10 @@ def read_delimited(
     except (csv.Error, pd.errors.ParserError) as error:
         reason = str(error).rpartition("error: ")[2].strip()
         raise InputError(f"the rows do not form a table: {reason}") from None
-    return Table.from_sheet(head, layout, body, decimal=mark, decimal_is_certain=decimal is not None)
+    table = Table.from_sheet(head, layout, body, decimal=mark, decimal_is_certain=decimal is not None)
+    if text.encoding == "cp1252" and not "".join(table.names or ()).isascii():
+        return table.noting("The text was read as Windows-1252. If the names look wrong, save it as UTF-8.")
+    return table
 
 
 def _open_text(path: Path) -> TextIO:
@@ -62,9 +68,12 @@ def _open_text(path: Path) -> TextIO:
         sample = sample.rpartition(b"\n")[0]
     matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=float("inf"))
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None:
+    if match is None or (match.encoding != "utf_16" and sample.count(0) > _STRAY_NULS * len(sample)):
         file.close()
-        raise InputError("this is not text; the readable formats are CSV, TSV, Excel, Parquet, .npy and .mat")
+        raise InputError(
+            "this is not text in UTF-8, UTF-16 with a byte-order mark or Windows-1252; "
+            "Excel, Parquet, .npy and .mat files need their usual extension"
+        )
     file.seek(0)
     return io.TextIOWrapper(file, "utf-8-sig" if match.encoding == "utf_8" else match.encoding)
 

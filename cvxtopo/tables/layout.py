@@ -16,6 +16,8 @@ HEAD_CELLS = 20_000
 FEWEST_HEAD_ROWS = 20
 # A row of distinct whole numbers is taken for names if this share of the cells below have fractions.
 MOSTLY = 0.9
+# One row of measurements in 20,000 has this many in order.
+FEWEST_IN_A_SCALE = 8
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,11 @@ class _Sheet:
         names = self.texts[row, self.numeric & self.filled[row]]
         return len(set(names)) == len(names)
 
+    def _is_a_scale(self, row: int) -> bool:
+        """Whether the row's numbers run one way, as wavelengths or frequencies do."""
+        steps = np.diff(self.values[row, self.numeric])
+        return len(steps) + 1 >= FEWEST_IN_A_SCALE and bool((steps > 0).all() or (steps < 0).all())
+
     def _has_numbers_for_names(self, row: int) -> bool:
         """Whether the first row of numbers names the columns, as with sensor numbers or years."""
         below = self.used_rows[self.used_rows > row]
@@ -163,6 +170,8 @@ class _Sheet:
         corner, labels = self.texts[row, self.first_column], self.texts[below, self.first_column]
         has_row_names = all(labels) and not self.has_fraction[below, self.first_column].any()
         if (has_row_names and not corner and len(set(labels)) > 1) or self._titles_the_labels(row):
+            return True
+        if self._is_a_scale(row) and not any(map(self._is_a_scale, below)):
             return True
         if self.has_fraction[row].any():
             return False

@@ -13,15 +13,22 @@ from cvxtopo.names import fold, listed, locate
 from cvxtopo.tables.cells import number_in, text_of
 from cvxtopo.tables.table import Table, row_list
 
-_KEYS = frozenset({"date", "id", "index", "rowname", "rownames", "row.names"})
-# These can also be measurements, such as a reaction time, so they are left out only if they run one way.
-_CLOCKS = re.compile(
-    r"(t|time|date|datetime|timestamp|day|week|month|year|id|index|row|step|frame|trial)([_(\[].*)?"
+# These names mark whole numbers as labels.
+_KEYS = re.compile(
+    r"date|index|row\.?names?|no\.|nr\.?|#|subject|participant|patient|condition|segment|session|run|group|batch"
 )
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z](ID|Id)")
+# These can also be measurements, such as a reaction time, so they are left out only if they run one way.
+_TIMES, _UNIT = "t|time|date|datetime|timestamp|year|elapsed|secs?|seconds|zeit|datum", r"([_(\[].*)?"
+TIME_NAMES = re.compile(f"({_TIMES}){_UNIT}")
+_CLOCKS = re.compile(f"({_TIMES}|day|week|month|id|index|row|step|frame|trial){_UNIT}")
 _ONE_WAY_SHARE = 0.9
 # Fewer rows could rise, or add up, by chance.
 _FEWEST_ROWS_FOR_A_PATTERN = 8
-_EVEN_STEP_TOLERANCE = 1e-6
+# A clock jitters, or was rounded. The steps of measurements, even sorted ones, differ far more.
+_EVEN_STEP_TOLERANCE = 0.25
+# Most columns show within this many rows that they are no counter.
+_ROWS_GLANCED_AT = 100
 _SUMMARY_LABEL = re.compile(r"(grand)?totals?:?|sum:?|mean:?|average:?|median:?|std|stdev|sd|min|max|count")
 # Totals are often rounded more than the values above them.
 _TOTAL_TOLERANCE = 1e-3
@@ -56,7 +63,7 @@ def choose_nodes(table: Table, taken: Sequence[int]) -> tuple[list[int], list[st
             nodes.append(column)
     if len(nodes) > 2 and nodes[0] == 0 and _is_serial(table, 0) and not _is_serial(table, nodes[1]):
         name = repr(column_names(table)[nodes.pop(0)])
-        left_out.insert(0, f"{name} (rising whole numbers, like serial dates)")
+        left_out.insert(0, f"{name} (whole numbers that run one way, like serial dates)")
     return nodes, left_out
 
 
@@ -72,15 +79,19 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
                 "make them plain numbers, or leave the column out with --columns"
             )
         return "not numbers"
+    is_key = _KEYS.fullmatch(name) or _IDENTIFIER.fullmatch(table.name(column))
+    if name and not is_key and not _CLOCKS.fullmatch(name) and _goes_up_and_down(table, column):
+        return None
     values = table.numbers(column)
-    if np.isnan(values).all():
+    present = values[~np.isnan(values)]
+    if not present.size:
         warnings.warn(f"column {table.title(column)} has no values and is not a node", DataWarning, 5)
         return "no values"
-    if column == 0 and name in _KEYS and (values == np.round(values)).all():
+    if is_key and (present == np.round(present)).all():
         return "labels"
-    steps = np.diff(values[~np.isnan(values)])
+    steps = np.diff(present)
     if len(steps) + 1 >= _FEWEST_ROWS_FOR_A_PATTERN:
-        if steps[0] and np.allclose(steps, steps[0], rtol=_EVEN_STEP_TOLERANCE, atol=0):
+        if steps.mean() and np.allclose(steps, steps.mean(), rtol=_EVEN_STEP_TOLERANCE, atol=0):
             return "counts the rows"
         if _CLOCKS.fullmatch(name) and max((steps >= 0).mean(), (steps <= 0).mean()) >= _ONE_WAY_SHARE:
             return "runs like a clock"
@@ -89,10 +100,16 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
     return None
 
 
+def _goes_up_and_down(table: Table, column: int) -> bool:
+    top = table.cells.iloc[:_ROWS_GLANCED_AT, column].to_numpy()
+    return top.dtype.kind == "f" and bool((np.diff(top) > 0).any() and (np.diff(top) < 0).any())
+
+
 def _is_serial(table: Table, column: int) -> bool:
     values = table.numbers(column)
-    rising = (np.diff(values) > 0).all() and (values == np.round(values)).all()
-    return bool(rising) and len(values) >= 2 * _FEWEST_ROWS_FOR_A_PATTERN
+    steps = np.diff(values)
+    one_way = ((steps > 0).all() or (steps < 0).all()) and (values == np.round(values)).all()
+    return bool(one_way) and len(values) >= 2 * _FEWEST_ROWS_FOR_A_PATTERN
 
 
 def without_footer(table: Table, *, totals: bool = True) -> Table:

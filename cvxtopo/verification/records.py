@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import scipy.io
-import scipy.sparse
 
 from cvxtopo.errors import InputError
+from cvxtopo.matlab import read_variables
 from cvxtopo.output import FilePath, whole_file
 
 SUFFIXES = (".json", ".mat")
@@ -34,7 +34,7 @@ def write_record(record: Mapping[str, Any], path: FilePath, *, inputs: Iterable[
 
 def read_record(path: FilePath) -> dict[str, Any]:
     """The named values in a file, as nested lists or arrays. Nothing in a file is ever run."""
-    parse = _parse_json if suffix_of(path) == ".json" else _parse_mat
+    parse = _parse_json if suffix_of(path) == ".json" else read_variables
     try:
         record = parse(Path(path).read_bytes())
     except OSError as error:
@@ -88,24 +88,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the field {name!r} appears twice")
         record[name] = value
     return record
-
-
-def _parse_mat(content: bytes) -> dict[str, Any]:
-    try:
-        fields = scipy.io.loadmat(io.BytesIO(content))
-        return {name: _from_mat(value) for name, value in fields.items() if not name.startswith("__")}
-    except Exception:  # SciPy has no one error for a damaged or foreign file
-        raise InputError(
-            "it is damaged, or not a .mat file of version 7 or older. Write it with save('-v7', ...): "
-            "Octave's default is text, and MATLAB's -v7.3 is HDF5"
-        ) from None
-
-
-def _from_mat(value: Any) -> Any:
-    if scipy.sparse.issparse(value):
-        value = value.tocsc()
-        value.check_format()  # `toarray` trusts the indices
-        return value.toarray()
-    if getattr(getattr(value, "dtype", None), "names", None) and value.size == 1:
-        return {name: _from_mat(value[name].item()) for name in value.dtype.names}
-    return value

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import cvxtopo as ct
 from examples.benchmarks.race import Contest, Race, SelfTimed
@@ -27,13 +28,27 @@ def start_up(*arguments):
     return Contest(partial(python, *arguments), partial(python, "-c", "import numpy"), float)
 
 
-def file_to_graph(n_rows):
+def long_file(n_rows):
     precision = ct.simulate.laplacian_precision(ct.simulate.grid(10, N_COLUMNS // 10))
     samples = ct.simulate.observe(precision, range(N_COLUMNS), n_rows, random_state=0).X
     path = Path(tempfile.mkdtemp()) / "samples.csv"
     atexit.register(shutil.rmtree, path.parent)
     header = ",".join(f"sensor{column}" for column in range(N_COLUMNS))
     np.savetxt(path, samples, fmt="%.6g", delimiter=",", header=header, comments="")
+    return path, samples[:: n_rows // 100].copy(), precision
+
+
+def reading(n_rows):
+    path, spots, _ = long_file(n_rows)
+    return Contest(
+        lambda: ct.tables.read_data(path).X.iloc[:: n_rows // 100],
+        lambda: pd.read_csv(path).iloc[:: n_rows // 100],
+        lambda found: np.abs(found.to_numpy() - spots).max(),
+    )
+
+
+def file_to_graph(n_rows):
+    path, _, precision = long_file(n_rows)
     return Contest(
         lambda: ct.GLasso().fit(ct.tables.read_data(path).X).sparse_precision_,
         None,
@@ -48,6 +63,9 @@ RACES = [
             ("import cvxtopo", ("-c", "import cvxtopo")),
             ("cvxtopo --help", ("-m", "cvxtopo", "--help")),
         )
+    ),
+    Race(
+        "Reading a CSV file", f"1,000,000 rows × {N_COLUMNS}", partial(reading, 10**6), "pandas.read_csv", 1
     ),
     *(
         Race(
