@@ -45,7 +45,8 @@ def read_samples(estimator: BaseEstimator, X: Any, *, reset: bool = True) -> tup
         raise InputError(f"the data have {value} in row {row}{label}, column {column} ({names[column]!r})")
     if reset and len(samples) == len(names) and np.allclose(samples, samples.T, rtol=1e-6, atol=0):
         warnings.warn(
-            "the samples form a symmetric matrix; for a covariance, use fit_covariance(S, n_samples=...)",
+            "the samples form a symmetric matrix; for a covariance, use fit_covariance(S, n_samples=...), "
+            "or --covariance on the command line",
             DataWarning,
             stacklevel=3,
         )

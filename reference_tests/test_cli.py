@@ -2,6 +2,9 @@
 
 import io
 import json
+import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +19,7 @@ import cvxtopo as ct
 from cvxtopo.cli import console, main
 from cvxtopo.cli.simulate import PLANT
 
+ROOT = Path(__file__).parents[1]
 TRUE_WEIGHTS = {(source, target): weight for source, target, weight in PLANT}
 PLANT_BY_CONDITION = "directed plant.csv --segment-column condition"
 
@@ -59,6 +63,39 @@ def test_each_directed_method_finds_the_strong_edges(options):
     assert {edge for edge, weight in found.items() if abs(weight) > 0.2} == set(TRUE_WEIGHTS)
 
 
+@pytest.mark.parametrize(
+    ("command", "method"),
+    [
+        (f"{PLANT_BY_CONDITION} --solver admm", "JDSEM"),
+        (f"{PLANT_BY_CONDITION} --solver admm --lam 0.01", "SparseJDSEM"),
+        (f"{PLANT_BY_CONDITION} --solver fast", "LikelihoodSEM"),
+        ("undirected plant.csv --alpha 0.1 --beta 1", "LVGGM"),
+    ],
+)
+def test_an_option_that_the_default_lacks_chooses_the_method(command, method):
+    said = run(f"{command} --columns valve flow pump").stderr
+    assert f"\n{method}: " in said
+    assert (f"The method is {method}," in said) == (method != "LikelihoodSEM")
+
+
+def test_the_options_for_ranking_reach_the_estimator():
+    plant = pd.read_csv("plant.csv")
+    fit = ct.LikelihoodSEM(confounder="unweighted", robust=False, z_threshold=0)
+    fit.fit(plant[["valve", "flow", "pump"]], segments=plant["condition"])
+    options = "--columns valve flow pump --unweighted-confounder --no-robust --z-threshold 0"
+    expected = fit.graph_.edges.set_index(["source", "target"])["weight"].to_dict()
+    assert weights(run(f"{PLANT_BY_CONDITION} {options}")) == pytest.approx(expected)
+
+
+def test_windows_start_at_the_oldest_row():
+    plant = pd.read_csv("plant.csv").set_axis(pd.date_range("2001-01-01", periods=5000))
+    plant[::-1].to_csv("newest_first.csv")
+    forwards, backwards = (
+        run(f"directed {file}.csv --window 490 --method jdsem") for file in ("plant", "newest_first")
+    )
+    assert weights(backwards) == pytest.approx(weights(forwards))
+
+
 def test_sem_reads_its_inputs():
     data = ct.simulate.sem_data([[0, 0], [0.5, 0]], 1, 200, random_state=0)
     pd.DataFrame(data.X, columns=["a", "b"]).to_csv("y.csv")
@@ -98,9 +135,7 @@ def test_covariances_give_the_result_of_their_samples():
     assert weights(run("undirected S.csv --covariance --n-samples 1000 --alpha 0.2")) == pytest.approx(
         weights(run("undirected grid.csv --alpha 0.2")), abs=1e-6
     )
-    assert "Warning: the samples form a symmetric matrix; for a covariance, use --covariance" in (
-        run("undirected S.csv --alpha 0.2").stderr
-    )
+    assert "or --covariance on the command line" in (run("undirected S.csv --alpha 0.2").stderr)
 
 
 @pytest.mark.parametrize("way", ["drop", "pairwise"])
@@ -152,7 +187,7 @@ MISTAKES = {
     "undirected grid.csv -o nowhere/edges.csv": "there is no folder",
     "undirected grid.csv -o edges.doc": "the formats are",
     "undirected grid.csv --plot picture.doc": "must end in .png",
-    "undirected grid.csv --beta 1": "--beta does not apply to GLasso; it is for --method DiLatGGM, LVGGM",
+    "undirected grid.csv --method glasso --beta 1": "not apply to GLasso; it is for --method DiLatGGM, LVGGM",
     "undirected grid.csv --alpha 1 --selection cv": "--selection has nothing to choose",
     "undirected grid.csv --method dilatggm": "needs --theta2",
     "undirected grid.csv --method lasso": "'lasso' is not one of",
@@ -165,7 +200,7 @@ MISTAKES = {
     "directed plant.csv --window 100 --segment-column condition": "only one of",
     "directed plant.csv --window 9000": "longer than the data",
     "directed plant.csv --segment-column run": "'run' is not one of 'condition'",
-    f"{PLANT_BY_CONDITION} --lam 1": "--lam does not apply to LikelihoodSEM",
+    f"{PLANT_BY_CONDITION} --method likelihoodsem --lam 1": "--lam does not apply to LikelihoodSEM",
     f"{PLANT_BY_CONDITION} --method jdsem --bootstrap 5": "--bootstrap does not apply to JDSEM",
     "directed grid.csv --one-segment": "direction",
     "simulate plant.csv --random-state 1": "plant.csv exists and holds other data",
@@ -210,18 +245,43 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     assert ("0/2" in screen.getvalue()) == terminal
 
 
+def test_a_closed_pipe_is_neither_an_error_nor_a_failed_check():
+    reader, writer = os.pipe()
+    os.close(reader)
+    ct.save(ct.RowLeastSquares([[1.0]], {0: 1.0}), "problem.json")
+    command = [sys.executable, "-m", "cvxtopo", "check", Path("problem.json").resolve(), "absent.json"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=ROOT)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("page", ["cli.md", "verifying.md"])
+def test_the_manuals_shell_examples_run(page, tmp_path, monkeypatch):
+    blocks = re.findall(
+        r"^```sh\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+    commands = [shlex.split(line) for block in blocks for line in block.splitlines() if line]
+    assert commands
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/octave", tmp_path / "examples/octave").parents[1])
+    for program, *arguments in commands:
+        if program == "cvxtopo":
+            run(" ".join(arguments))
+        elif shutil.which(program):
+            subprocess.run([program, *arguments], check=True, timeout=300)
+        else:
+            pytest.skip(f"{program} is not on PATH")
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "cvxtopo", "directed", "--help"]
-    done = subprocess.run(
-        command, capture_output=True, text=True, check=True, cwd=Path(ct.__file__).parents[1]
-    )
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
     assert "--segment-column" in done.stdout
     assert "numpy" not in done.stderr
 
 
 @pytest.mark.parametrize("command", main.commands)
 def test_the_reference_names_every_option(command):
-    reference = (Path(__file__).parents[1] / "docs" / "cli.md").read_text("utf-8")
+    reference = (ROOT / "docs" / "cli.md").read_text("utf-8")
     options = [option for option in main.commands[command].params if option.param_type_name == "option"]
     assert options
     for option in options:

@@ -1,8 +1,6 @@
 """The commands corpus, solve and check, and the Octave example between them."""
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,6 @@ from click.testing import CliRunner
 import cvxtopo as ct
 from cvxtopo.cli import main
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "octave"
 # The minimiser is (1, 2, 0); with lam doubled it is (1, 1, 0).
 LASSO = ct.RowLasso([[3.0, -1.0, 0.0], [0.5, 0.0, -1.0]], {0: 1.0}, 1.0)
 
@@ -126,21 +123,3 @@ def test_bad_input_exits_with_2_and_changes_no_file(command, message):
     assert result.exit_code == 2
     assert message in result.stderr
     assert everything() == before
-
-
-@pytest.mark.skipif(not shutil.which("octave"), reason="octave is not on PATH")
-def test_the_octave_example_passes_its_corpus():
-    run("corpus problems --problem RowLasso --format mat")
-    command = [
-        "octave",
-        "--no-gui",
-        "--norc",
-        "--path",
-        EXAMPLE,
-        "--eval",
-        "solve_folder('problems', 'solutions')",
-    ]
-    subprocess.run(command, check=True, timeout=300)
-    result = run("check problems solutions --tol 1e-9")
-    assert result.exit_code == 0, result.output
-    assert f"{len(ct.corpus(ct.RowLasso))} pass" in result.stderr

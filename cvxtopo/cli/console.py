@@ -1,5 +1,6 @@
 """What every command shares: exit statuses, one-line errors, plain warnings and progress bars."""
 
+import os
 import signal
 import sys
 import warnings
@@ -16,11 +17,6 @@ from cvxtopo.errors import InputError, MissingExtraError
 # A loop that ends sooner than this never shows a bar.
 SECONDS_BEFORE_A_BAR = 1.0
 _WARNED = "cvxtopo.warned"
-# The library's advice names Python arguments; these are the same on the command line.
-_SPELLINGS = {
-    "fit_covariance(S, n_samples=...)": "--covariance --n-samples N",
-    "raise max_iter": "raise --max-iter",
-}
 
 
 class Status(IntEnum):
@@ -30,8 +26,9 @@ class Status(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     INCONCLUSIVE = 3
-    # As shells report a process that SIGINT ended.
+    # As shells report a process that SIGINT or SIGPIPE ended.
     INTERRUPTED = 130
+    CLOSED_PIPE = 141
 
 
 class Commands(click.Group):
@@ -46,9 +43,11 @@ class Commands(click.Group):
                 warnings.showwarning = partial(_show_warning, ctx.meta.setdefault(_WARNED, set()))
                 return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click ends quietly when a reader such as `head` has left
+            # A reader such as `head` has left. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(Status.CLOSED_PIPE)
         except (InputError, MissingExtraError, OSError) as error:
-            tell(f"Error: {_in_options(error)}")
+            tell(f"Error: {error}")
         except MemoryError:
             tell("Error: out of memory; use fewer columns or rows")
         except KeyboardInterrupt:
@@ -79,19 +78,12 @@ def start_workers(n_jobs: int) -> None:
         signal.signal(signal.SIGINT, handler)
 
 
-def _in_options(message: object) -> str:
-    text = str(message)
-    for python, option in _SPELLINGS.items():
-        text = text.replace(python, option)
-    return text
-
-
 def _show_warning(warned: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
     from tqdm import tqdm
 
     warned.add(str(message))
     with tqdm.external_write_mode(file=sys.stderr):
-        tell(f"Warning: {_in_options(message)}")
+        tell(f"Warning: {message}")
 
 
 def _bar(steps: Iterable[Any], label: str, total: int | None) -> Iterable[Any]:

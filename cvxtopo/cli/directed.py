@@ -7,10 +7,11 @@ import click
 
 import cvxtopo
 from cvxtopo.cli.console import tell
-from cvxtopo.cli.options import FitCommand, method_option, shared_options, switch
+from cvxtopo.cli.options import FitCommand, chosen_method, method_option, shared_options, switch
 from cvxtopo.errors import InputError
 
 METHODS = ("LikelihoodSEM", "JDSEM", "SparseJDSEM", "RobustJDSEM", "CPSEM", "SEM")
+IMPLIED = {"inputs": "SEM", "lam": "SparseJDSEM", "solver": "JDSEM"}
 
 
 @click.command(cls=FitCommand, no_args_is_help=True)
@@ -20,13 +21,19 @@ METHODS = ("LikelihoodSEM", "JDSEM", "SparseJDSEM", "RobustJDSEM", "CPSEM", "SEM
 @click.option("--one-segment", is_flag=True, help="Or treat all rows as one segment.")
 @click.option("--anchors", metavar="FILE", help="Known edges: source,target,weight; 0 forbids an edge.")
 @click.option("--complete", multiple=True, metavar="NODE", help="NODE has no other in-links. Repeatable.")
-@method_option(METHODS, METHODS[0])
+@method_option(METHODS, IMPLIED)
 @click.option("--lam", type=float, metavar="X", help="The l1 penalty. [default: chosen from the data]")
 @click.option("--threshold", type=float, metavar="X", help="Drop weights up to X. [default: sampling noise]")
 @switch("standardize", "Fit on standardised columns. [default: yes]")
 @switch("robust", "Mend spikes and set polluted segments aside. [default: yes]")
 @switch("heavy-tails", "Fit each input's density. [default: the data decide]")
 @switch("confounder", "Allow a constant hidden confounder. [default: the data decide]")
+@click.option(
+    "--unweighted-confounder", is_flag=True, help="Remove one, with equal weights on all differences."
+)
+@click.option(
+    "--z-threshold", type=float, metavar="X", help="The |z| that an edge needs; 0 keeps all, for ranking."
+)
 @click.option(
     "--bootstrap",
     "n_bootstrap",
@@ -37,19 +44,25 @@ METHODS = ("LikelihoodSEM", "JDSEM", "SparseJDSEM", "RobustJDSEM", "CPSEM", "SEM
 @click.option("--block-length", type=click.IntRange(min=1), metavar="L", help="Rows in a resampled block.")
 @click.option("--inputs", metavar="FILE", help="The observed inputs, laid out like DATA, for SEM.")
 @shared_options
-def directed(method: str | None, segment_column: str | None, one_segment: bool, **options: Any) -> None:
+def directed(segment_column: str | None, one_segment: bool, **options: Any) -> None:
     """Recover a directed graph from samples whose variances change.
 
     DATA has a row for each sample and a column for each node. The edges go to standard output as CSV.
     """
-    method = method or METHODS[0]
+    if options["solver"] == "fast":  # the default, so it suits every method and implies none
+        options["solver"] = None
+    if options.pop("unweighted_confounder"):
+        if options["confounder"] is False:
+            raise InputError("give only one of --no-confounder and --unweighted-confounder")
+        options["confounder"] = "unweighted"
+    method = chosen_method(options, METHODS[0], IMPLIED)
     _check_combinations(method, segment_column, one_segment, options)
 
     from cvxtopo.cli.job import Job, given_options
 
     job = Job.taken_from(options, [options["anchors"], options["inputs"]])
     given = given_options(method, METHODS, options)
-    source = job.read(segment_column)
+    source = job.read(segment_column, time_series="window" in given and "inputs" not in given)
     if "anchors" in given:
         given["anchors"] = cvxtopo.tables.read_anchors(given["anchors"], source.names, decimal=job.decimal)
         tell(f"{options['anchors']}: {_describe(given['anchors'], source.names)}")

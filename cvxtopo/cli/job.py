@@ -12,6 +12,7 @@ import click
 import cvxtopo
 from cvxtopo import plot, tables
 from cvxtopo.cli.console import Status, start_workers, tell, tell_once
+from cvxtopo.cli.options import flag
 from cvxtopo.errors import InputError, import_extra
 from cvxtopo.export import delimited, encoder_for
 from cvxtopo.graph import Graph
@@ -51,7 +52,7 @@ class Job:
             raise InputError("--covariance and --n-samples go together; --n-samples inf means exact")
         for name in ("log_returns", "missing", "index_column"):
             if self.covariance and getattr(self, name):
-                raise InputError(f"{_flag(name)} applies to samples, not to --covariance")
+                raise InputError(f"{flag(name)} applies to samples, not to --covariance")
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind needs --plot FILE")
 
@@ -63,7 +64,9 @@ class Job:
             check_destination(self.plot, inputs=inputs)
             picture_format(self.plot)
 
-    def read(self, segment_column: str | None = None) -> tables.Data | tables.Covariances:
+    def read(
+        self, segment_column: str | None = None, *, time_series: bool = False
+    ) -> tables.Data | tables.Covariances:
         """Read DATA, and say how it was understood."""
         layout: dict[str, Any] = {
             "columns": self.columns or None,
@@ -79,6 +82,7 @@ class Job:
                 self.data,
                 index_column=self.index_column,
                 log_returns=self.log_returns,
+                time_series=time_series,
                 missing=self.missing or "error",
                 **layout,
             )
@@ -137,19 +141,12 @@ def given_options(method: str, methods: Sequence[str], options: Mapping[str, Any
     for name in given:
         if name not in _parameters(method):
             others = ", ".join(other for other in methods if name in _parameters(other))
-            raise InputError(f"{_flag(name)} does not apply to {method}; it is for --method {others}")
+            raise InputError(f"{flag(name)} does not apply to {method}; it is for --method {others}")
     if given.get("n_jobs") == 0:
         raise InputError("--n-jobs cannot be 0; -1 uses every core")
     if method == "CPSEM":
         import_extra("tensorly", "tensor")
     return given
-
-
-def _flag(name: str) -> str:
-    """The running command's option for this parameter."""
-    return next(
-        option.opts[-1] for option in click.get_current_context().command.params if option.name == name
-    )
 
 
 def _parameters(method: str) -> set[str]:

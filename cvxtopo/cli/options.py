@@ -1,10 +1,12 @@
 """The options that `directed` and `undirected` share."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
+
+from cvxtopo.cli.console import tell
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PLOT_KINDS = ("network", "heat-map", "convergence", "path")
@@ -41,9 +43,28 @@ class FitCommand(click.Command):
         return super().parse_args(ctx, spread)
 
 
-def method_option(names: Sequence[str], default: str) -> Decorator:
-    text = f"One of {', '.join(names)}. [default: {default}]"
+def method_option(names: Sequence[str], implied: Mapping[str, str]) -> Decorator:
+    others = "".join(f"; {method} with --{name.replace('_', '-')}" for name, method in implied.items())
+    text = f"One of {', '.join(names)}. [default: {names[0]}{others}]"
     return click.option("--method", type=Method(names), metavar="ESTIMATOR", help=text)
+
+
+def chosen_method(options: dict[str, Any], default: str, implied: Mapping[str, str]) -> str:
+    """Take `--method` out of `options`. Without it, the first given option in `implied` names the method."""
+    if method := options.pop("method"):
+        return method
+    for name, method in implied.items():
+        if options[name] is not None:
+            tell(f"The method is {method}, since the default, {default}, takes no {flag(name)}.")
+            return method
+    return default
+
+
+def flag(name: str) -> str:
+    """The running command's option for this parameter."""
+    return next(
+        option.opts[-1] for option in click.get_current_context().command.params if option.name == name
+    )
 
 
 def switch(name: str, text: str) -> Decorator:

@@ -6,17 +6,18 @@ import click
 
 import cvxtopo
 from cvxtopo.cli.console import tell
-from cvxtopo.cli.options import FitCommand, method_option, shared_options, switch
+from cvxtopo.cli.options import FitCommand, chosen_method, method_option, shared_options, switch
 from cvxtopo.errors import InputError
 
 METHODS = ("GLasso", "DiLatGGM", "LVGGM", "GenLap", "EMGLasso")
+IMPLIED = {"theta2": "DiLatGGM", "beta": "LVGGM", "n_latent": "EMGLasso"}
 _SECOND_PENALTY = {"DiLatGGM": "beta", "LVGGM": "beta", "EMGLasso": "n_latent"}
 
 
 @click.command(cls=FitCommand, no_args_is_help=True)
 @click.argument("data")
 @click.option("--theta2", metavar="FILE", help="The hidden nodes' block of the joint precision matrix.")
-@method_option(METHODS, "GLasso, or DiLatGGM with --theta2")
+@method_option(METHODS, IMPLIED)
 @click.option(
     "--alpha", type=float, metavar="X", help="The penalty on edges. [default: chosen from the data]"
 )
@@ -37,12 +38,12 @@ _SECOND_PENALTY = {"DiLatGGM": "beta", "LVGGM": "beta", "EMGLasso": "n_latent"}
 @click.option("--trace-weight", type=float, metavar="X", help="DiLatGGM's penalty on the latent trace.")
 @switch("penalize-diagonal", "Whether --alpha covers the diagonal. [default: only for DiLatGGM]")
 @shared_options
-def undirected(method: str | None, **options: Any) -> None:
+def undirected(**options: Any) -> None:
     """Recover an undirected graph of partial correlations.
 
     DATA has a row for each sample and a column for each node. The edges go to standard output as CSV.
     """
-    method = method or ("GLasso" if options["theta2"] is None else "DiLatGGM")
+    method = chosen_method(options, METHODS[0], IMPLIED)
     if method == "DiLatGGM" and options["theta2"] is None:
         raise InputError("DiLatGGM needs --theta2 FILE; without one, --method LVGGM allows for hidden nodes")
 
