@@ -99,7 +99,7 @@ class LikelihoodSEM(DirectedEstimator):
         choice = self._choose_model(segments)
         shapes = choice.model.shapes
         if shapes is None or not shapes.separated.any():
-            _require_identifiable(choice.model.segments, segments, known)
+            _require_identifiable(choice.kept, segments, known)
         fit = choose_edges(choice.model, known, init=init, threshold=threshold)
 
         model, start = fit.model, fit.point
@@ -115,7 +115,7 @@ class LikelihoodSEM(DirectedEstimator):
         self.standard_errors_ = errors * units
         self.frequencies_ = self._bootstrap(fit, known, choice)
         self.model_ = _describe(choice, fit)
-        self.segment_fit_ = segment_table(segments, choice, H, int(edges.sum()))
+        self.segment_fit_ = segment_table(segments, choice, model, H, int(edges.sum()))
         self.input_variances_ = np.einsum("mij,ij->mi", H @ choice.segments.covariances, H) * self.scale_**2
         frequency = {} if self.frequencies_ is None else {"frequency": self.frequencies_}
         return Estimate(
@@ -126,7 +126,7 @@ class LikelihoodSEM(DirectedEstimator):
             standard_error=errors,
             columns=frequency | {"direction_settled": settled},
             notes=(str(self.model_), verdict(self.segment_fit_)),
-            segments=model.segments,
+            segments=choice.kept,
             separated=None if model.shapes is None else model.shapes.separated,
             dense=None if model.segments.proportional and model.shapes is None else model.diagonalizer,
         )
@@ -208,6 +208,7 @@ def _describe(choice: Choice, fit: Selection) -> ChosenModel:
     shaped = np.flatnonzero([] if model.shapes is None else model.shapes.theta.any(axis=0))
     return ChosenModel(
         heavy_tailed=tuple(model.segments.names[node] for node in shaped),
+        segments_merged=model.segments is not choice.kept,
         confounder=model.confounded,
         spikes=int(choice.spikes.sum()),
         segments_set_aside=tuple(labels[m] for m in np.flatnonzero(~choice.used)),

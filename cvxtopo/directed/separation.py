@@ -31,7 +31,8 @@ def are_proportional(covariances: Array, counts: Array, dispersion: float = 1.0)
     statistic = 0.0
     for R, factor, count in zip(covariances, factors, freedom, strict=True):
         excess = inverse @ R / factor - np.eye(n_nodes)
-        statistic += count / 2 * np.vdot(excess, excess.T)
+        # Fitting the factor shrinks the excess, which the second term makes up for exactly.
+        statistic += (count / 2 + 1 / n_nodes) * np.vdot(excess, excess.T)
         if statistic > limit:
             return False
     return True

@@ -1,6 +1,5 @@
 """Let the data choose the model: spikes, serial correlation, polluted segments, tails, a confounder."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -8,27 +7,21 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtri
 
-from cvxtopo.arrays import Array, Indices, Mask
-from cvxtopo.directed.likelihood.diagnostics import FALSE_ALARM_RATE, polluted, serial_inflation, suspects
-from cvxtopo.directed.likelihood.differences import Regressions, UnweightedRegressions
-from cvxtopo.directed.likelihood.gaussian import GaussianPoint
+from cvxtopo.arrays import Indices, Mask
+from cvxtopo.directed.likelihood.diagnostics import FALSE_ALARM_RATE, overdispersion, serial_inflation
+from cvxtopo.directed.likelihood.differences import Regressions, UnweightedRegressions, confounding_tests
 from cvxtopo.directed.likelihood.model import Model, with_samples
-from cvxtopo.directed.likelihood.separation import separated_pairs
-from cvxtopo.directed.likelihood.shaped import fit_shapes
+from cvxtopo.directed.likelihood.pollution import LEAST_SEGMENTS_TO_OUTVOTE, without_polluted
+from cvxtopo.directed.likelihood.separation import changes_are_slight, separated_pairs
 from cvxtopo.directed.likelihood.spikes import mend_spikes
+from cvxtopo.directed.likelihood.tails import with_densities
 from cvxtopo.directed.segments import Segments
 from cvxtopo.errors import InputError, NotIdentifiableError
 
-# Two covariances can always be diagonalised, so a third can disagree, and a fourth says which is wrong.
-_LEAST_SEGMENTS_TO_OUTVOTE = 4
 _LEAST_SEGMENTS_FOR_DIFFERENCES = 3
 # The share by which a second look must change the count of spikes.
 _WORTH_A_NEW_FIT = 0.05
 _SECOND_LOOKS = 2
-_POLLUTION_PASSES = 3
-_SHAPE_PASSES = 5
-# Densities are refitted while unmixing makes the inputs this much sharper.
-_SHARPENING = 1.1
 # Serial correlation never makes a segment count for fewer samples than this.
 _LEAST_LENGTH = 2.0
 # A confounder is accepted if it leaves at most this share of the excess misfit.
@@ -47,6 +40,8 @@ class Choice:
     model: Model
     segments: Segments
     """All segments, with spikes mended, and lengths that count independent samples."""
+    kept: Segments
+    """Those that are `used`. They are the model's, unless it has merged them."""
     used: Mask
     spikes: Indices
     serial_inflation: float
@@ -88,86 +83,67 @@ def _choose(
     serial = _mean_serial_inflation(segments)
     if serial > 1:
         segments = replace(segments, lengths=np.maximum(segments.lengths / serial, _LEAST_LENGTH))
-    model, used = _without_polluted(Model.gaussian, segments, eligible, robust)
-    if confounder or (
-        confounder is None and model.dispersion > 1 and used.sum() >= _LEAST_SEGMENTS_TO_OUTVOTE
-    ):
-        rival, rival_used = _without_polluted(
-            lambda kept: _confounded(kept, model, confounder), segments, eligible, robust
+    gaussian = partial(_gaussian, serial=serial)
+    model, used = without_polluted(gaussian, segments, eligible, robust)
+    if confounder or (confounder is None and _may_be_confounded(model, int(eligible.sum()))):
+        rival, rival_used = without_polluted(
+            lambda kept: _confounded(model if kept is model.segments else gaussian(kept), confounder),
+            segments,
+            eligible,
+            robust,
         )
         if confounder or _explains_misfit(rival, model):
             model, used = rival, rival_used
             _require_changing_variances(model)
-    if (samples := model.segments.samples) is not None:
-        if heavy_tails is not False and not model.confounded:
-            model = _shaped(model, samples, serial, insist=bool(heavy_tails))
-        if serial > 1:
-            by_pair = serial_inflation(samples, model.G)
-            model = replace(model, serial=by_pair / serial)
-    return Choice(model, segments, used, spikes, serial)
+    kept = model.segments
+    if kept.samples is not None and heavy_tails is not False and not model.confounded:
+        model = with_densities(model, serial, insist=bool(heavy_tails))
+    if model.shapes is not None or model.confounded:  # the rows have moved
+        model = _with_memory(model, serial)
+    return Choice(model, segments, kept, used, spikes, serial)
 
 
-def _without_polluted(
-    fit: Callable[[Segments], Model], segments: Segments, eligible: Mask, robust: bool
-) -> tuple[Model, Mask]:
-    whole = fit(_subset(segments, eligible))
-    if not robust or eligible.sum() < _LEAST_SEGMENTS_TO_OUTVOTE:
-        return whole, eligible
-    doubtful = polluted(whole.tests)
-    if whole.dispersion > 1:  # a strong signal bends the fit until no segment stands out
-        doubtful |= suspects(whole.data.by_node.transpose(1, 0, 2))
-    used, model, clean = eligible, whole, eligible.copy()
-    clean[eligible] = ~doubtful
-    for _ in range(_POLLUTION_PASSES):
-        if (clean == used).all() or clean.sum() < _LEAST_SEGMENTS_FOR_DIFFERENCES:
-            break
-        used, model = clean, whole if (clean == eligible).all() else fit(_subset(segments, clean))
-        clean = eligible & ~polluted(model.residual_tests(segments, model.G))
-    if model is whole or model.dispersion - 1 > (whole.dispersion - 1) / 2:  # misfit, if any, is everywhere
-        return whole, eligible
-    # A sound segment can look polluted only because it had no say in the fit.
-    misfits = np.where(eligible & ~used, model.residual_tests(segments, model.G).mean(axis=1), np.inf)
-    for segment in np.argsort(misfits)[: max(np.sum(eligible & ~used) - 1, 0)]:
-        more = used | (np.arange(len(used)) == segment)
-        trial = fit(_subset(segments, more))
-        if trial.dispersion > model.dispersion or polluted(trial.tests).any():
-            break
-        used, model = more, trial
-    return model, used
+def _gaussian(segments: Segments, serial: float) -> Model:
+    return _with_memory(Model.gaussian(segments), serial)
 
 
-def _shaped(model: Model, samples: Sequence[Array], serial: float, *, insist: bool) -> Model:
-    """Alternate between the inputs' densities and the rows that unmix them."""
-    shapes = fit_shapes(GaussianPoint(model.data, model.G), samples, serial, insist=insist)
-    if not shapes.theta.any():
+def _with_memory(model: Model, serial: float) -> Model:
+    """The lengths allow for the mean serial inflation; each pair of inputs has its own."""
+    if serial == 1:
         return model
-    for _ in range(_SHAPE_PASSES):
-        model, before = replace(model, shapes=shapes).unmixed(), np.sum(shapes.sharpness - 1)
-        shapes = fit_shapes(GaussianPoint(model.data, model.G), samples, serial, insist=True)
-        if np.sum(shapes.sharpness - 1) <= _SHARPENING * before:
-            break
-    return replace(model, shapes=shapes)
+    return replace(model, serial=serial_inflation(model.segments.samples or (), model.G) / serial)
 
 
-def _confounded(segments: Segments, unconfounded: Model, confounder: Confounder) -> Model:
-    if len(segments.lengths) < _LEAST_SEGMENTS_FOR_DIFFERENCES:
+def _confounded(start: Model, confounder: Confounder) -> Model:
+    if (n_segments := len(start.segments.lengths)) < _LEAST_SEGMENTS_FOR_DIFFERENCES:
         raise NotIdentifiableError(
-            f"directions cannot be identified under a hidden confounder from {len(segments.lengths)} "
+            f"directions cannot be identified under a hidden confounder from {n_segments} "
             f"segment(s): differences of covariances need at least {_LEAST_SEGMENTS_FOR_DIFFERENCES}"
         )
-    start = unconfounded if segments is unconfounded.segments else Model.gaussian(segments)
     differences = UnweightedRegressions if confounder == "unweighted" else Regressions
     return replace(start, differences=differences).unmixed()
 
 
+def _may_be_confounded(plain: Model, n_segments: int) -> bool:
+    """A weak confounder, or sensor noise, bends the fit long before the segments stop fitting."""
+    if n_segments < LEAST_SEGMENTS_TO_OUTVOTE:
+        return False
+    if plain.dispersion > 1 or len(plain.tests) < n_segments:
+        return True
+    return overdispersion(plain.n_samples * confounding_tests(plain.data, plain.G) / plain.pair_serial, 0) > 1
+
+
 def _explains_misfit(confounded: Model, plain: Model) -> bool:
-    """Whether a confounder explains most of the misfit, and the differences alone still tell inputs apart."""
-    n_pairs = plain.tests.shape[1]
-    gain = (plain.tests.mean() - confounded.tests.mean()) * plain.tests.size / confounded.dispersion
+    """Whether a confounder explains most of the misfit, and the differences alone still tell inputs apart.
+
+    It has one parameter for each pair of inputs, and so has each segment that is set aside.
+    """
+    gain = (plain.tests.sum() - confounded.tests.sum()) / confounded.dispersion
+    extra_sets = 1 + len(plain.tests) - len(confounded.tests)
     return bool(
         confounded.dispersion - 1 <= _UNEXPLAINED_SHARE * (plain.dispersion - 1)
-        and gain > chdtri(n_pairs, FALSE_ALARM_RATE)
-        and separated_pairs(confounded, confounded.dense).sum() > n_pairs
+        and gain > extra_sets * chdtri(plain.tests.shape[1], FALSE_ALARM_RATE)
+        and not changes_are_slight(confounded)
     )
 
 
@@ -199,12 +175,3 @@ def _mean_serial_inflation(segments: Segments) -> float:
     # Columns that share a strong slow input all look slow; what the others cannot predict of one does not.
     precision = np.asarray(np.linalg.inv(segments.pooled), dtype=float)
     return float(serial_inflation(segments.samples, precision).mean())
-
-
-def _subset(segments: Segments, kept: Mask) -> Segments:
-    if kept.all():
-        return segments
-    places = np.flatnonzero(kept)
-    samples = None if segments.samples is None else tuple(segments.samples[m] for m in places)
-    labels = tuple(segments.labels[m] for m in places)
-    return Segments(segments.covariances[kept], segments.lengths[kept], labels, segments.names, samples)

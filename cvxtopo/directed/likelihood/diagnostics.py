@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtri
 
-from cvxtopo.arrays import Array, Mask
+from cvxtopo.arrays import Array
 from cvxtopo.directed.segments import Segments
 
 # The chance of a false alarm in each test of this module.
 FALSE_ALARM_RATE = 1e-4
-# A segment is polluted if it fits this many times worse than the median one.
-_POLLUTION_RATIO = 3.0
 # In deviations; Gaussian inputs hardly ever get there.
 _CLIP = 4.0
 # Over thousands of pairs, the small errors of the chi-square approximation would be significant too.
@@ -77,26 +75,3 @@ def overdispersion(tests: Array, n_fitted: float) -> float:
     if freedom < 1 or tests.sum() <= max(chdtri(freedom, FALSE_ALARM_RATE), _SLIGHT_DISPERSION * freedom):
         return 1.0
     return float(tests.sum() / freedom)
-
-
-def polluted(tests: Array) -> Mask:
-    """The segments whose inputs are far more correlated than those of the others."""
-    n_segments, n_pairs = tests.shape
-    # Squaring again notices a few large correlations among many; a chi-square's mean square is 3.
-    misfits = np.sqrt(np.mean(tests**2, axis=1) / 3)
-    relative = tests / max(float(np.median(tests.mean(axis=1))), 1.0)
-    chance = np.minimum(chdtrc(n_pairs, relative.sum(axis=1)), n_pairs * chdtrc(1, relative.max(axis=1)))
-    return (misfits > _POLLUTION_RATIO * max(np.median(misfits), 1)) & (
-        chance < FALSE_ALARM_RATE / n_segments
-    )
-
-
-def suspects(covariances: Array) -> Mask:
-    """The quarter of the segments that is most stretched in some direction, as a common signal makes it.
-
-    The yardstick is the harmonic mean of the covariances, which an added signal can hardly move.
-    """
-    levelled = covariances / np.einsum("mnn->m", covariances)[:, None, None]
-    relative = np.linalg.inv(levelled).mean(axis=0) @ levelled
-    stretch = np.einsum("mij,mji->m", relative, relative) / np.einsum("mnn->m", relative) ** 2
-    return stretch >= np.sort(stretch)[-max(len(stretch) // 4, 1)]

@@ -35,6 +35,7 @@ class Regressions:
         totals, mean_precisions = precisions @ (1 / self.variances.T), precisions.sum(axis=1)
         self.constant = np.einsum("im,jm,imj->ij", precisions, 1 / self.variances, inputs) / totals
         self.scores = (precisions[:, None] @ inputs)[:, 0] - mean_precisions[:, None] * self.constant
+        self.totals = totals
         self.own = np.maximum(precisions @ self.variances.T - mean_precisions[:, None] ** 2 / totals, 0)
         self.coupling = 1 - np.outer(mean_precisions, mean_precisions) / totals
         for matrix in (self.scores, self.own, self.coupling):
@@ -43,6 +44,13 @@ class Regressions:
     @cached_property
     def mixing(self) -> Array:
         return np.asarray(np.linalg.inv(self.G), dtype=float)
+
+
+def confounding_tests(data: Covariances, G: Array) -> Array:
+    """Per sample and pair, the chi-square that a constant would gain over the Gaussian fit G."""
+    pairs = Regressions(data, G)
+    slopes = solve_pairs(pairs.own, pairs.coupling, pairs.scores) * pairs.scores
+    return (pairs.totals * pairs.constant**2 + slopes + slopes.T)[np.triu_indices(len(G), 1)]
 
 
 class UnweightedRegressions(Regressions):

@@ -59,6 +59,11 @@ class Model:
     def confounded(self) -> bool:
         return self.differences is not None
 
+    @property
+    def pair_serial(self) -> Array:
+        """`serial` in the order of `tests`."""
+        return self.serial[np.triu_indices_from(self.serial, 1)]
+
     def criterion(self, H: Array) -> Point:
         if self.confounded:
             return DistancePoint(self._regressions, H)
@@ -82,9 +87,12 @@ class Model:
         return self.criterion(self.G)
 
     def residual_tests(self, segments: Segments, H: Array) -> Array:
-        """Per segment and pair, a chi-square for what the model leaves of the inputs' covariance."""
+        """Per segment and pair, a chi-square for what the model leaves of the inputs' covariance.
+
+        The rows of H must be in the order of those of G.
+        """
         constant = Regressions(self.data, H).constant if self.confounded else None
-        return pair_tests(segments, H, constant)
+        return pair_tests(segments, H, constant) / self.pair_serial
 
     @cached_property
     def tests(self) -> Array:

@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 
 from cvxtopo.arrays import Array
 from cvxtopo.directed.likelihood.choice import Choice
+from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.segments import Segments
 from cvxtopo.names import listed
 
@@ -22,6 +23,8 @@ class ChosenModel:
 
     heavy_tailed: tuple[str, ...]
     """The nodes whose inputs have a fitted density; the others are Gaussian."""
+    segments_merged: bool
+    """Whether the variances changed so slightly that directions were left to the densities."""
     confounder: bool
     spikes: int
     """The number of cells that were replaced."""
@@ -40,6 +43,8 @@ class ChosenModel:
         if self.confounder:
             inputs = "a constant hidden confounder (covariance differences)"
         lines = [f"Model: {inputs}; edges kept from |z| = {self.z_threshold:.1f}."]
+        if self.segments_merged:
+            lines.append("Variances change only slightly, so the inputs' densities decide directions.")
         if self.spikes:
             lines.append(f"Sensor spikes: {self.spikes} cell(s) were replaced.")
         if self.segments_set_aside:
@@ -51,11 +56,11 @@ class ChosenModel:
         return "\n".join(lines)
 
 
-def segment_table(given: Segments, choice: Choice, H: Array, n_edges: int) -> pd.DataFrame:
+def segment_table(given: Segments, choice: Choice, model: Model, H: Array, n_edges: int) -> pd.DataFrame:
     """Per segment, the mean chi-square of the inputs' correlations, which is 1 if the model holds."""
-    tests = choice.model.residual_tests(choice.segments, H)
+    tests = model.residual_tests(choice.segments, H)
     n_pairs = tests.shape[1]
-    fitted = n_edges + n_pairs * choice.model.confounded
+    fitted = n_edges + n_pairs * model.confounded
     shares = choice.segments.counts * choice.used / np.sum(choice.segments.counts[choice.used])
     freedom = np.maximum(n_pairs - fitted * shares, 1)
     misfit, p_value = tests.sum(axis=1) / freedom, chdtrc(freedom, tests.sum(axis=1))

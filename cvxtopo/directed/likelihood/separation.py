@@ -20,6 +20,12 @@ def separated_pairs(model: Model, point: Point) -> Mask:
     return separated
 
 
+def changes_are_slight(model: Model) -> bool:
+    """Whether, for a typical pair of inputs, a ratio of variances per segment is not worth BIC's price."""
+    statistic, freedom = _separation_test(model, model.dense)
+    return bool(np.median(statistic[np.triu_indices_from(statistic, 1)]) < freedom * np.log(model.n_samples))
+
+
 def settled_directions(
     model: Model, point: Point, known: Array, z_squared: Array, reverse_tests: Array
 ) -> Mask:
@@ -33,7 +39,7 @@ def settled_directions(
     own = np.sqrt(z_squared * point.separation * np.maximum(beyond_noise, 0))
     reverse = np.sqrt(reverse_tests.T)
     lead = np.maximum(own - reverse, 0) ** 2 - reverse**2
-    both_ways = (point.H.T != 0) & (beyond_noise > 0)
+    both_ways = (point.H.T != 0) & (beyond_noise > 0) & (own**2 > _SETTLED_CHI_SQUARE)
     return (lead > _SETTLED_CHI_SQUARE) | both_ways | ~np.isnan(known.T)
 
 
