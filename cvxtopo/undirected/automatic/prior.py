@@ -21,6 +21,7 @@ _STRAY_BELOW, _STRAY_ABOVE = 1e-5, 1e-3
 _NOISE_MULTIPLE, _WEAKEST_HIDDEN_EDGE, _HIDDEN_DRAWS, _UNLIKE = 6.0, 0.02, 20.0, 0.01
 # Fill-in that W has not caught: up to about the product of two links, and a share of the edges.
 _FILL_IN_GAIN, _FILL_IN_CAP, _FILL_IN_BLUR, _FILL_IN_SHARE = 1.5, 0.35, 0.35, 0.1
+# The most that this share may grow to, at any one size.
 _MOST_FILL_IN = 0.3
 # Log-odds of a link across the cut, over an observed pair's, and their prior. They are 0 if the hidden
 # nodes are scattered, and lower if the observed ones hang together.
@@ -28,12 +29,14 @@ _CROSSINGS = np.linspace(-1.8, 0, 10)
 _CROSSING_PRIOR = -(((_CROSSINGS + 0.7) / 0.4) ** 2) / 2
 # In that case a node with few observed neighbours lies near the cut, and more often has hidden ones:
 # the fall in log-odds with its degree over the mean degree.
-_SLOPES, _SLOPE_PRIOR = np.array([0.0, 1, 2, 3]), np.log([0.2, 0.2, 0.4, 0.2])
-# Log-odds of closing a triangle, which lattices and trees never do.
-_CLOSURES, _CLOSURE_PRIOR = np.array([-4.0, 0]), np.log([0.1, 0.9])
+_SLOPES, _SLOPE_PRIOR = np.array([0, 1.5, 3, 4.5]), np.log([0.2, 0.2, 0.4, 0.2])
+# Log-odds of closing a triangle, which lattices and trees never do. With only the two ends to choose
+# from, a chain would keep the one it began with.
+_CLOSURES, _CLOSURE_PRIOR = np.arange(-4.0, 1), np.log([0.15, 0.05, 0.05, 0.15, 0.6])
 # A common factor has Gaussian links to all observed nodes, of one of several spreads, and
 # of either sign or nearly all of one.
 _NARROWEST_FACTOR_Z, _FACTOR_STEP, _FACTOR_SIGNS = 0.55, 1.25, (0.01, 0.5, 0.99)
+# An edge takes this many samples, times the log of the number of nodes, to find.
 _SAMPLES_PER_EDGE = 3.0
 
 
@@ -147,6 +150,7 @@ class Prior:
         # Given each block's number of edges: how well each closure explains those in triangles.
         room = (pairs[:, :1] + pairs[:, 1:] * np.exp(_CLOSURES) + 1e-9) / (pairs.sum(axis=1)[:, None] + 1e-9)
         fit = edges[:, 1:] * _CLOSURES - edges.sum(axis=1)[:, None] * np.log(room)
+        fit[:2] /= 3  # each triangle was counted from all its sides
         fit[2] = np.logaddexp(fit[2] - fit[2].max(), np.log(_UNLIKE))
         self._closure = _CLOSURES[_draw(_CLOSURE_PRIOR + fit.sum(axis=0), rng)]
 

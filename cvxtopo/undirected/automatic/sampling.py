@@ -9,7 +9,7 @@ from cvxtopo.selection import generators
 from cvxtopo.undirected.automatic.chain import Chain
 
 # A round costs about n1 (n1 + n2)² operations. Large graphs get fewer rounds, and then fewer chains.
-_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUNDS_PER_CHAIN = 2e10, 130, 525, 175
+_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUNDS_PER_CHAIN = 2e10, 115, 460, 115
 _SETTLING_ROUNDS = 25
 # A chain runs in stretches of this many rounds. With many samples, each begins with a search over W.
 _STRETCH, _DISCARDED, _STICKY_SAMPLES = 15, 1, 500
