@@ -1,5 +1,6 @@
 """The simulated problems: the rows of the slides' table, and families of other kinds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -27,6 +28,37 @@ TABLE = {
 }
 
 
+def _usual_graphs(seed: int, rng: np.random.Generator) -> list[np.ndarray]:
+    hubs = nx.to_numpy_array(nx.barabasi_albert_graph(45, 2, seed=seed))
+    return [
+        simulate.grid(6, 8),
+        simulate.erdos_renyi(50, 0.07, random_state=rng),
+        simulate.binary_tree(4),
+        hubs,
+    ]
+
+
+def _other_graphs(seed: int, rng: np.random.Generator) -> list[np.ndarray]:
+    graphs = (
+        nx.watts_strogatz_graph(44, 4, 0.2, seed=seed),
+        nx.random_geometric_graph(44, 0.18, seed=seed),
+        nx.planted_partition_graph(4, 11, 0.3, 0.02, seed=seed),
+        nx.random_regular_graph(3, 44, seed=seed),
+    )
+    return [nx.to_numpy_array(graph) for graph in graphs]
+
+
+def _held_out_graphs(seed: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Not to be used while changing the default fit."""
+    graphs = (
+        nx.powerlaw_cluster_graph(40, 2, 0.5, seed=seed),
+        nx.hexagonal_lattice_graph(3, 4),
+        nx.circular_ladder_graph(20),
+        nx.gnm_random_graph(40, 55, seed=seed),
+    )
+    return [nx.to_numpy_array(graph) for graph in graphs]
+
+
 @dataclass(frozen=True)
 class Family:
     """How a family departs from the table's protocol."""
@@ -35,7 +67,9 @@ class Family:
     unequal_weights: bool = False
     scattered: bool = False
     laplacian: bool = True
-    other_graphs: bool = False
+    graphs: Callable[[int, np.random.Generator], list[np.ndarray]] = _usual_graphs
+    n_factors: int = 0
+    """If not 0, the hidden nodes are this many, with Gaussian links to every observed node."""
 
 
 FAMILIES = {
@@ -43,10 +77,14 @@ FAMILIES = {
     "unequal weights": Family(unequal_weights=True),
     "scattered hidden nodes": Family(scattered=True),
     "all three, no Laplacian": Family(True, True, True, laplacian=False),
-    "all three, other graphs": Family(True, True, True, other_graphs=True),
+    "all three, other graphs": Family(True, True, True, graphs=_other_graphs),
+    "all three, held-out graphs": Family(True, True, True, graphs=_held_out_graphs),
+    "three dense factors": Family(True, True, n_factors=3),
 }
 SAMPLE_SIZES = (200, 1000, 5000)
 OBSERVED_SHARE = 0.7
+# The share of the variance that dense factors explain, in the direction where it is largest.
+FACTOR_STRENGTH = 0.9
 
 
 def table_case(row: str, eps: float, seed: int) -> SubgraphData:
@@ -58,7 +96,7 @@ def table_case(row: str, eps: float, seed: int) -> SubgraphData:
 def family_case(name: str, n_samples: int, seed: int) -> SubgraphData:
     """Successive seeds take turns among four graphs, and then between the two values of eps."""
     family, rng = FAMILIES[name], np.random.default_rng([list(FAMILIES).index(name), n_samples, seed])
-    graph = (_other_graphs(seed) if family.other_graphs else _usual_graphs(seed, rng))[seed % 4]
+    graph = family.graphs(seed, rng)[seed % 4]
     links, size = np.triu(graph), len(graph)
     if family.mixed_signs:
         links *= rng.choice([-1, 1], links.shape)
@@ -74,27 +112,16 @@ def family_case(name: str, n_samples: int, seed: int) -> SubgraphData:
         precision = simulate.laplacian_precision(links, eps)
     else:
         precision = (1 + eps) * np.eye(size) - links / np.linalg.eigvalsh(links)[-1]
+    if family.n_factors:
+        precision = _with_factors(precision[np.ix_(observed, observed)], family.n_factors, rng)
+        observed = np.arange(count)
     return simulate.observe(precision, observed, n_samples, random_state=rng)
 
 
-def _usual_graphs(seed: int, rng: np.random.Generator) -> list[np.ndarray]:
-    hubs = nx.to_numpy_array(nx.barabasi_albert_graph(45, 2, seed=seed))
-    return [
-        simulate.grid(6, 8),
-        simulate.erdos_renyi(50, 0.07, random_state=rng),
-        simulate.binary_tree(4),
-        hubs,
-    ]
-
-
-def _other_graphs(seed: int) -> list[np.ndarray]:
-    graphs = (
-        nx.watts_strogatz_graph(44, 4, 0.2, seed=seed),
-        nx.random_geometric_graph(44, 0.18, seed=seed),
-        nx.planted_partition_graph(4, 11, 0.3, 0.02, seed=seed),
-        nx.random_regular_graph(3, 44, seed=seed),
-    )
-    return [nx.to_numpy_array(graph) for graph in graphs]
+def _with_factors(C: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    W = rng.standard_normal((len(C), count))
+    W *= np.sqrt(FACTOR_STRENGTH / np.linalg.eigvalsh(W.T @ np.linalg.solve(C, W))[-1])
+    return np.block([[C, W], [W.T, np.eye(count)]])
 
 
 def sensitivity_case(seed: int, *, correlated: bool = True, noise: float = 0.0) -> SubgraphData:

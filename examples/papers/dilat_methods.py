@@ -15,11 +15,13 @@ from cvxtopo.metrics import jaccard_error
 from cvxtopo.simulate import SubgraphData
 from cvxtopo.solving import solve_quietly
 
-ALPHAS = 0.8 / 1.2 ** np.arange(-12, 34)
+ALPHAS = 0.8 / 1.2 ** np.arange(-6, 34)
 # LV-GGM's beta over its alpha.
-RATIOS = np.geomspace(1, 42, 12)
+RATIOS = np.geomspace(1.4, 30, 10)
 # A path ends once its surplus of edges alone puts it this far behind the best point so far.
 HOPELESS = 0.1
+# LV-GGM's paths also end at this many standard errors. Below it, a fit is slow and keeps only noise.
+LEAST_ALPHA = 0.3
 # Enough to settle the edges, which is all that tuning looks at.
 CONVEX = {"tol": 1e-6, "max_iter": 300}
 ROUGH = {"tol": 1e-2, "max_iter": 10}
@@ -49,7 +51,8 @@ def convex_errors(method: str, case: SubgraphData) -> np.ndarray:
             solution = solve_quietly(_problem(method, S, alpha, ratio), "fast", start=solution, **CONVEX)
             path[step] = jaccard_error(solution.values["C"], case.C)
             bound = 1 - n_true / max(np.count_nonzero(np.triu(solution.values["C"], 1)), 1)
-            if bound > errors.min() + HOPELESS:
+            in_noise = method == "LV-GGM" and alpha * np.sqrt(len(case.X)) < LEAST_ALPHA
+            if in_noise or bound > errors.min() + HOPELESS:
                 path[step + 1 :] = path[step]
                 break
     return errors

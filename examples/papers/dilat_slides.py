@@ -41,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         write(folder / "table", results, tables.table_report(results))
     if "families" in options.parts:
         cells = list(product(cases.FAMILIES, cases.SAMPLE_SIZES))[:kept]
-        columns = [tables.YARDSTICK, tables.OURS, tables.WITHOUT_SUMMARY]
+        columns = [tables.YARDSTICK, tables.OURS]
         # Whole turns through the four graphs, where there are that many seeds.
         results = tables.measure(cases.family_case, cells, seeds // 4 * 4 or seeds, columns, n_jobs)
         write(folder / "families", results, tables.family_report(results))

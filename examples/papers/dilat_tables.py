@@ -64,15 +64,15 @@ def table_report(results: pd.DataFrame) -> str:
 
 def family_report(results: pd.DataFrame) -> str:
     sections = {
-        "Other families": _means(results[COMPARED], ["row"]),
-        "The same by number of samples": _means(results[COMPARED], ["setting"]),
+        "Other families": _means(results.filter(COMPARED), ["row"]),
+        "The same by number of samples": _means(results.filter(COMPARED), ["setting"]),
     }
     return _report(sections, results)
 
 
 def _report(sections: dict[str, pd.DataFrame], results: pd.DataFrame) -> str:
     lines = [f"## {title}\n\n{_markdown(frame)}\n" for title, frame in sections.items()]
-    for other in (YARDSTICK, YARDSTICK_BY_ROW, WITHOUT_SUMMARY):
+    for other in results.filter(COMPARED).columns.drop(OURS):
         if base := results[other].mean():
             ratio = results[OURS].mean() / base
             spread = _standard_error(results[OURS] - ratio * results[other]) / base
