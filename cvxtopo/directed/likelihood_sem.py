@@ -115,7 +115,7 @@ class LikelihoodSEM(DirectedEstimator):
         self.standard_errors_ = errors * units
         self.frequencies_ = self._bootstrap(fit, known, choice)
         self.model_ = _describe(choice, fit)
-        self.segment_fit_ = segment_table(segments, choice, model, H, int(edges.sum()))
+        self.segment_fit_ = segment_table(segments, choice, model, H, edges)
         self.input_variances_ = np.einsum("mij,ij->mi", H @ choice.segments.covariances, H) * self.scale_**2
         frequency = {} if self.frequencies_ is None else {"frequency": self.frequencies_}
         return Estimate(

@@ -54,12 +54,18 @@ def possible_moves(H: Array, known: Array) -> Mask:
     return moves
 
 
-def stable_twin(H: Array, known: Array) -> Array:
-    """A sparse H with its rows in the most stable order that the anchors allow; H itself if they are."""
+def stable_twin(H: Array, known: Array, unwanted: Mask | None = None) -> Array:
+    """A sparse H with its rows in the most stable order that the anchors allow; H itself if they are.
+
+    The `unwanted` rows leave their own node if they can, and lose their entry for it.
+    """
+    unwanted = np.zeros(len(H), dtype=bool) if unwanted is None else unwanted
     cost = np.where(possible_moves(H, known), _instability(H), np.inf)
-    np.fill_diagonal(cost, 0.0)
+    np.fill_diagonal(cost, _instability(1.0 - unwanted))
     nodes, order = linear_sum_assignment(cost.T)
-    return H if cost[order, nodes].sum() >= 0 else unit_diagonal(H[order])
+    if cost[order, nodes].sum() >= cost.diagonal().sum():
+        return H
+    return unit_diagonal((H - np.diag(unwanted & (order != nodes)))[order])
 
 
 def row_order(dense: Diagonalizer, known: Array) -> Indices:

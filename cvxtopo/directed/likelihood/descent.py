@@ -18,6 +18,8 @@ HALVINGS = 12
 LONGEST_STEP = 0.3
 # Values this close, per node, differ only by rounding, and no longer rank two points.
 ROUNDING = 1e3 * EPS
+# Nearly collinear columns round worse. If no step descends, one this short is taken to be lost in that.
+LOST_IN_ROUNDING = 1e-4
 # The least separation that a step may assume; without it, inputs that look alike would be spun at random.
 LEAST_SEPARATION = 1e-2
 # After this many steps the rows' curvature is out of date.
@@ -112,7 +114,7 @@ def _descend(
             direction = direction / 2
         else:
             if not memory:
-                break
+                return Descent(point, history, history[-1][1] <= LOST_IN_ROUNDING)
             memory.clear()
             continue
         point, previous, gradient = trial, gradient, gradient_at(trial)

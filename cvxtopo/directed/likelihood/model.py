@@ -127,6 +127,11 @@ class Model:
         np.fill_diagonal(mixing, 0.0)
         return Diagonalizer(self.G, mixing, np.empty((0, *own.shape)), 1.0)
 
+    def pivot_tests(self, H: Array) -> Array:
+        """Roughly, the chi-square for each node's presence in its own row of H."""
+        pooled = self.segments.pooled
+        return self.n_samples / (np.linalg.inv(pooled).diagonal() * np.vecdot(H @ pooled, H))
+
     def rows_of(self, H: Array) -> Indices:
         """For each row of H, the row of G that recovers the same input."""
         deviations = np.sqrt(np.sum(self.G @ self.segments.pooled * self.G, axis=1))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from cvxtopo.arrays import Array
+from cvxtopo.arrays import Array, Mask
 from cvxtopo.directed.likelihood.choice import Choice
 from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.segments import Segments
@@ -56,11 +56,13 @@ class ChosenModel:
         return "\n".join(lines)
 
 
-def segment_table(given: Segments, choice: Choice, model: Model, H: Array, n_edges: int) -> pd.DataFrame:
+def segment_table(given: Segments, choice: Choice, model: Model, H: Array, edges: Mask) -> pd.DataFrame:
     """Per segment, the mean chi-square of the inputs' correlations, which is 1 if the model holds."""
     tests = model.residual_tests(choice.segments, H)
     n_pairs = tests.shape[1]
-    fitted = n_edges + n_pairs * model.confounded
+    # A weight that is fitted to sharp densities does little to cancel the inputs' correlation.
+    sharpness = 1.0 if model.shapes is None else model.shapes.sharpness
+    fitted = np.sum(edges.sum(axis=1) / sharpness) + n_pairs * model.confounded
     shares = choice.segments.counts * choice.used / np.sum(choice.segments.counts[choice.used])
     freedom = np.maximum(n_pairs - fitted * shares, 1)
     misfit, p_value = tests.sum(axis=1) / freedom, chdtrc(freedom, tests.sum(axis=1))

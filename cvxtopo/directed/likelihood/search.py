@@ -12,7 +12,7 @@ from cvxtopo.arrays import Array, Mask
 from cvxtopo.directed.likelihood.criterion import Point
 from cvxtopo.directed.likelihood.evidence import Evidence
 from cvxtopo.directed.likelihood.model import Model
-from cvxtopo.directed.likelihood.proposal import propose
+from cvxtopo.directed.likelihood.proposal import DOUBTFUL, propose
 from cvxtopo.directed.likelihood.threshold import learnt_threshold, universal_threshold
 from cvxtopo.directed.ordering import stable_twin
 from cvxtopo.errors import InputError
@@ -59,7 +59,7 @@ def search(
             break
         # Far from the end the curvature is wrong by about the size of the gradient.
         damping = 0.0 if near else min(np.sqrt(strongest / evidence.n_samples), 0.5)
-        better, toggled = _improve(evidence, point, tests, threshold, barred, damping)
+        better, toggled = _improve(model, evidence, point, tests, threshold, barred, damping)
         if better is None:
             barred, failures = barred | toggled, failures + 1
             finished = not toggled.any() or failures >= _MOST_FAILURES
@@ -67,7 +67,13 @@ def search(
             model, evidence, point = _stable(model, better, known)
             tests = evidence.tests(point)
             finished = near and toggled.sum() <= _FEW_CHANGES * edges.sum()
-    return Selection(model, point, threshold, evidence.cost(point, threshold))
+    found = Selection(model, point, threshold, evidence.cost(point, threshold))
+    # One false edge can close a loop of strong ones and make it unstable. The stable order then runs
+    # the whole loop backwards, with that edge on the diagonal, where no test reaches it.
+    twin = stable_twin(point.H, known, model.pivot_tests(point.H) < DOUBTFUL * threshold)
+    if twin is point.H or rounds == 1:
+        return found
+    return min(found, search(model, known, twin, threshold, rounds // 4 + 1), key=lambda end: end.cost)
 
 
 def _stable(model: Model, point: Point, known: Array) -> tuple[Model, Evidence, Point]:
@@ -79,8 +85,20 @@ def _stable(model: Model, point: Point, known: Array) -> tuple[Model, Evidence, 
     return model, model.evidence(known), point
 
 
+def _n_evaded(model: Model, point: Point, known: Array) -> int:
+    """The rows that shake off a known weight by letting their other weights grow without bound."""
+    weighted = np.nan_to_num(known).any(axis=1)
+    return int(np.sum(model.pivot_tests(point.H)[weighted] < 1)) if weighted.any() else 0
+
+
 def _improve(
-    evidence: Evidence, point: Point, tests: Array, threshold: float, barred: Mask, damping: float
+    model: Model,
+    evidence: Evidence,
+    point: Point,
+    tests: Array,
+    threshold: float,
+    barred: Mask,
+    damping: float,
 ) -> tuple[Point | None, Mask]:
     """The first of ever more cautious proposals that lowers the cost, and the entries last toggled."""
     for caution, most_moves in ((0.0, None), (0.1, None), (0.4, 8), (0.0, 1)):
@@ -90,7 +108,8 @@ def _improve(
         toggled = evidence.edges(H) != evidence.edges(point.H)
         if toggled.any():
             trial = evidence.refitted(H)
-            if evidence.cost(trial, threshold) < evidence.cost(point, threshold):
+            cheaper = evidence.cost(trial, threshold) < evidence.cost(point, threshold)
+            if cheaper and _n_evaded(model, trial, evidence.known) <= _n_evaded(model, point, evidence.known):
                 return trial, toggled
         if not caution and toggled.sum() <= 2:
             break

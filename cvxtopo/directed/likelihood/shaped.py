@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from cvxtopo.arrays import EPS, Array, Indices, Mask
 from cvxtopo.directed.likelihood.gaussian import Covariances, GaussianPoint
@@ -90,9 +90,8 @@ def fit_shapes(
     All are Gaussian unless some are clearly not, or `insist` waives that test.
     """
     size, mean_length = len(point.H), sum(map(len, samples)) / len(samples)
-    stride = -(-sum(map(len, samples)) // _MOST_ROWS)
-    moments = _Moments(point, [block[::stride] for block in samples])
-    count = moments.count / max(serial_inflation / stride, 1)
+    moments = _Moments(point, _thinned(samples))
+    count = min(moments.count, sum(map(len, samples)) / serial_inflation)
 
     # The terms less their regression on 1 and u. Their mean slope is zero for a Gaussian (Stein's identity).
     linear = np.linalg.pinv(moments.gram[:, :2, :2])
@@ -127,6 +126,35 @@ def fit_shapes(
     # Choosing the row of H that looks least Gaussian adds a degree of freedom per node.
     separated = evidence > chdtri(N_TERMS + size, _FALSE_SHAPE_RATE)
     return Shapes(np.ascontiguousarray(score[:, 2:].T), 1 + joint_gain, inflation, separated)
+
+
+def parted(point: GaussianPoint, samples: Sequence[Array], serial_inflation: float) -> Array:
+    """The rows of `point`, with any pair that is stuck halfway turned by 45°; `point.H` itself if none is.
+
+    The sum and the difference of two light-tailed inputs can pass for inputs themselves, but one is
+    large only when the other is small.
+    """
+    size, count = len(point.H), 0
+    moments = np.zeros((size, size))
+    for _, _, u in _standardised(point, _thinned(samples)):
+        sizes = np.abs(u)
+        sizes -= sizes.mean(axis=1, keepdims=True)
+        moments, count = moments + sizes @ sizes.T, count + u.shape[1]
+    spread = np.sqrt(moments.diagonal()) + EPS
+    z = moments / np.outer(spread, spread) * np.sqrt(count / serial_inflation)
+    partners = z.argmin(axis=1)
+    first = np.flatnonzero((partners[partners] == np.arange(size)) & (partners > np.arange(size)))
+    first = first[z[first, partners[first]] < ndtri(_FALSE_SHAPE_RATE / size**2)]
+    if not first.size:
+        return point.H
+    G, second = point.H / np.sqrt(point.variances @ point.data.shares)[:, None], partners[first]
+    G[first], G[second] = G[first] + G[second], G[first] - G[second]
+    return G
+
+
+def _thinned(samples: Sequence[Array]) -> list[Array]:
+    stride = -(-sum(map(len, samples)) // _MOST_ROWS)
+    return [block[::stride] for block in samples]
 
 
 def _share(parts: Array, whole: Array) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from cvxtopo.arrays import Array, Mask
-from cvxtopo.directed.likelihood.criterion import DensePoint
+from cvxtopo.directed.likelihood.criterion import DensePoint, by_row, inverse_of
 from cvxtopo.directed.likelihood.descent import unmix
 from cvxtopo.directed.likelihood.model import Model
-from cvxtopo.directed.ordering import row_order, unit_diagonal
+from cvxtopo.directed.ordering import row_order
 
 # The search drops edges more reliably than it adds them, so a start admits this many false ones a node.
 _FALSE_EDGES_PER_NODE = 1
@@ -53,8 +53,20 @@ def sparsened_start(model: Model, known: Array) -> Array:
 
 
 def _ordered(model: Model, G: Array, kept: Mask, known: Array) -> Array:
+    """For each node, the row on its `kept` entries and anchors that comes closest to recovering its input.
+
+    Merely overwriting entries would upset rows in which large weights cancel.
+    """
     order = row_order(replace(model.diagonalizer, G=G), known)
-    return np.where(np.isnan(known), unit_diagonal(G[order]) * kept[order], np.eye(len(G)) - known)
+    pooled, H = model.segments.pooled, np.eye(len(G)) - np.nan_to_num(known)
+    loadings = G[order] @ pooled
+    loadings /= np.sqrt(np.vecdot(loadings, G[order]))[:, None]
+    rows, columns = np.nonzero(kept[order] & np.isnan(known))
+    for row, places in by_row(rows):
+        inside = columns[places]
+        without_input = pooled[inside] - loadings[row, inside, None] * loadings[row]
+        H[row, inside] = -inverse_of(without_input[:, inside]) @ (without_input @ H[row])
+    return H
 
 
 class _WithL1(DensePoint):

@@ -13,7 +13,7 @@ from cvxtopo.arrays import Array
 from cvxtopo.directed.likelihood.gaussian import GaussianPoint
 from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.likelihood.separation import changes_are_slight
-from cvxtopo.directed.likelihood.shaped import Shapes, fit_shapes
+from cvxtopo.directed.likelihood.shaped import Shapes, fit_shapes, parted
 from cvxtopo.directed.segments import Segments
 
 _MOST_PASSES = 5
@@ -33,8 +33,10 @@ def with_densities(model: Model, serial: float, *, insist: bool) -> Model:
         return model
     for _ in range(_MOST_PASSES):
         model, before = replace(model, shapes=shapes).unmixed(), np.sum(shapes.sharpness - 1)
+        turned = parted(GaussianPoint(model.data, model.G), model.segments.samples or (), serial)
+        stuck, model = turned is not model.G, replace(model, G=turned)
         shapes = _shapes(model, model.G, serial, True)
-        if np.sum(shapes.sharpness - 1) <= _SHARPENING * before:
+        if not stuck and np.sum(shapes.sharpness - 1) <= _SHARPENING * before:
             break
     return replace(model, shapes=shapes)
 
