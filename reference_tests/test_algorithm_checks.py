@@ -36,6 +36,12 @@ def ccp():
     return trace
 
 
+def test_a_trace_of_one_array_changed_in_place_is_refused():
+    H = np.eye(4) - A
+    with pytest.raises(ct.InputError, match="append copies"):
+        ct.check_jdsem(DATA.exact_covariances, H, trace=[H, H, H])
+
+
 @pytest.mark.parametrize(
     ("loop", "options"),
     [

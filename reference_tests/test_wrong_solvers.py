@@ -86,6 +86,17 @@ USUAL = {
         None,
     ),
     "ten proximal steps": (ct.RowLasso, rows(outside.by_proximal_gradient, steps=10), "stopped-early", None),
+    "four decimals": (ct.RowRobust, misreporting(highs, h=lambda p, a: a["h"].round(4)), "rounded", None),
+    "an intercept": (ct.RowLasso, misreading(lasso, W=lambda p: p.W - p.W.mean(axis=0)), "wrong-data", None),
+    "squares for the l1 fit": (ct.RowRobust, lasso, "wrong-problem", None),
+    "S over n - 1": (ct.LatentPrecision, scaling(fast, 100 / 99, "S"), "wrong-data", None),
+    "small entries cut": (
+        ct.SparsePrecision,
+        misreporting(fast, C=lambda p, a: np.where(np.abs(a["C"]) > 0.05 * a["C"].max(), a["C"], 0)),
+        "thresholded",
+        None,
+    ),
+    "beta tripled": (ct.LatentPrecision, scaling(fast, 3, "beta"), "penalty-factor", 3),
     "alpha halved": (ct.SparsePrecision, scaling(fast, 0.5, "alpha"), "penalty-factor", 0.5),
     "diagonal penalised": (
         ct.SparsePrecision,
@@ -142,7 +153,6 @@ UNUSUAL = {
     "half precision": (ct.RowRobust, misreporting(highs, h=lambda p, a: a["h"].astype(np.float16))),
     "a ridge in absolute units": (ct.RowLeastSquares, rows(with_a_ridge)),
     "small singular values cut": (ct.RowLeastSquares, rows(lambda W, e, _: np.linalg.lstsq(W, -e, 1e-4)[0])),
-    "squares for the l1 fit": (ct.RowRobust, lasso),
     "thresholded least squares": (
         ct.RowLasso,
         rows(lambda W, e, lam: outside.soft(np.linalg.pinv(W) @ -e, lam)),

@@ -175,11 +175,17 @@ def _with_descent(
 ) -> AlgorithmCheck:
     if trace is None:
         return result
+    if isinstance(trace, list | tuple) and len(trace) > 1 and len(set(map(_identity, trace))) == 1:
+        raise InputError("every iterate of the trace is the same array, so it shows nothing; append copies")
     assert result.objective is not None
     flaw = _first_rise(trace, result.objective, objective, allowance)
     if flaw is None:
         return replace(result, reason=f"{result.reason}; the trace descends", descent=True)
     return replace(result, status="fail", reason=f"{flaw}; {result.reason}", descent=False)
+
+
+def _identity(claim: Any) -> tuple[int, ...]:
+    return tuple(map(id, claim)) if isinstance(claim, tuple) else (id(claim),)
 
 
 def _first_rise(

@@ -13,6 +13,7 @@ from cvxtopo.problems.rows import RowProblem
 from cvxtopo.verification.evidence import UNEXPLAINED_GAP, Diagnosis, Failure
 from cvxtopo.verification.factors import penalty_factor
 from cvxtopo.verification.geometry import distance
+from cvxtopo.verification.other_problems import other_problems
 from cvxtopo.verification.reference import Reference
 
 # An answer has to be this far along from a cold start before it is called unfinished rather than wrong.
@@ -23,6 +24,8 @@ UNEXPLAINED_DISTANCE = 1e-2
 MOST_ENTRIES_TRIED = 8
 # The share of the violated optimality condition that another grouping may leave.
 UNEXPLAINED_RESIDUAL = 0.05
+# Fewer decimals may be exact values, and more are lost in a solver's tolerance.
+FEWEST_DECIMALS, MOST_DECIMALS = 2, 8
 
 _TRANSPOSED = Diagnosis("transposed", "B is transposed: its rows are observed nodes, its columns latent ones")
 
@@ -48,6 +51,7 @@ def diagnose_shape(problem: Problem, answer: Any) -> Diagnosis | None:
 def _suspects(failure: Failure) -> Iterator[Diagnosis | None]:
     """The more specific a mistake, the earlier it is tried."""
     problem = failure.problem
+    yield _rounded(failure)
     if isinstance(problem, RowProblem):
         yield from _row_mistakes(failure, problem)
     else:
@@ -61,7 +65,34 @@ def _suspects(failure: Failure) -> Iterator[Diagnosis | None]:
     yield penalty_factor(failure)
     if isinstance(problem, DiLatStep):
         yield from _groupings(failure, problem)
+    yield _thresholded(failure)
+    yield from other_problems(failure)
     yield _stopped_early(failure)
+
+
+def _rounded(failure: Failure) -> Diagnosis | None:
+    given, optimum = _entries(failure, failure.given), _entries(failure, failure.reference.enclosure.values)
+    decimals = next((count for count in range(MOST_DECIMALS + 1) if (given == given.round(count)).all()), 0)
+    if decimals < FEWEST_DECIMALS or np.abs(given - optimum).max() > 10.0**-decimals:
+        return None
+    return Diagnosis("rounded", f"the answer is rounded to {decimals} decimals; keep every digit")
+
+
+def _thresholded(failure: Failure) -> Diagnosis | None:
+    given, optimum = _entries(failure, failure.values), _entries(failure, failure.reference.enclosure.values)
+    errors, kept = np.abs(given - optimum), given != 0
+    if not kept.any() or errors[kept].max() >= UNEXPLAINED_DISTANCE * errors.max():
+        return None
+    return Diagnosis(
+        "thresholded", "some entries of the minimiser are set to zero; check it before any threshold"
+    )
+
+
+def _entries(failure: Failure, values: Values) -> Array:
+    """The entries that the solver had to find."""
+    if isinstance(failure.problem, RowProblem):
+        return values["h"][failure.problem.free]
+    return np.concatenate([values[name].ravel() for name in failure.problem.shapes])
 
 
 def _row_mistakes(failure: Failure, problem: RowProblem) -> Iterator[Diagnosis]:
@@ -192,8 +223,8 @@ def _stopped_early(failure: Failure) -> Diagnosis | None:
         return None
     return Diagnosis(
         "stopped-early",
-        f"the solver may have stopped early: no other usual mistake fits, and {100 * remaining:.2g}% "
-        "of the way from a cold start to the optimum is left",
+        f"no other usual mistake fits, and {100 * remaining:.2g}% of the way from a cold start is left: "
+        "the solver stopped early or, if more iterations do not help, it solves a slightly different problem",
     )
 
 

@@ -4,7 +4,7 @@ A mistake is a changed problem or a changed answer. It explains a failure when, 
 answer is a minimiser: nearly all of its excess objective disappears.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -73,10 +73,13 @@ class Failure:
         assert solution.lower_bound is not None
         return self.explained(problem.objective(values or self.values), solution.lower_bound, problem)
 
-    def variant(self, **changes: Any) -> tuple[Problem, Solution] | None:
-        """The problem with these fields replaced, and its solution; None if it cannot be solved."""
+    def variant(self, kind: type[Problem] | None = None, **changes: Any) -> tuple[Problem, Solution] | None:
+        """The problem with these fields replaced, or as another `kind`, and its solution, if any."""
+        given: Any = self.problem
         try:
-            problem = replace(self.problem, **changes)  # type: ignore[type-var]
+            problem = (kind or type(given))(
+                **{field.name: getattr(given, field.name) for field in fields(given) if field.init} | changes
+            )
             return problem, solve_quietly(problem, "fast", tol=VARIANT_GAP)
         except (InputError, np.linalg.LinAlgError):
             return None

@@ -56,8 +56,11 @@ def _badly_scaled(kind: type[Problem]) -> Iterator[tuple[str, Array, dict[int, f
         yield f"ill-conditioned-1e{digits}", left * np.logspace(1, 1 - digits, 10) @ right, {0: 1.0}
     yield "ill-conditioned-columns", _coupled("columns") * np.logspace(-1.5, 1.5, 10), {5: 1.0}
     yield "ill-conditioned-rows", _coupled("rows") * np.logspace(-1.5, 1.5, 40)[:, None], {5: 1.0}
-    # Linear programming codes take entries below 1e-9 for zero and have absolute tolerances near 1e-7.
-    for exponent in (-4, -2, 4, 8) if kind is RowRobust else (-8, -4, 4, 8):
+    if kind is RowRobust:
+        # Linear programming codes take entries below 1e-9 for zero, and residuals below 1e-7. So this W
+        # has no such entry, and h is large instead.
+        yield "rescaled-1e-8", np.round(3 * _coupled("rescaled")) * 1e-8, {0: 1e8, 3: -5e7}
+    for exponent in (-4, 4, 8) if kind is RowRobust else (-8, -4, 4, 8):
         yield f"rescaled-1e{exponent}", _coupled("rescaled") * 10.0**exponent, {0: 1.0, 3: -0.5}
 
 

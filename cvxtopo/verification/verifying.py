@@ -80,9 +80,13 @@ class Verification:
 
     @cached_property
     def _typical(self) -> Check | None:
-        checks = [outcome.check for outcome in self.failures[:MOST_DIAGNOSED] if outcome.check.mistake]
-        mistakes, factors = Counter(c.mistake for c in checks), Counter(c.factor for c in checks)
-        return max(checks, key=lambda c: (mistakes[c.mistake], factors[c.factor]), default=None)
+        checks: list[Check] = []
+        for count, outcome in enumerate(self.failures, 1):
+            checks += [outcome.check] if outcome.check.mistake else []
+            # A case whose answer is all zeros only bounds a factor, so later ones may have to settle it.
+            if count >= MOST_DIAGNOSED and (not checks or not _is_vague(_commonest(checks))):
+                break
+        return _commonest(checks) if checks else None
 
     def __bool__(self) -> bool:
         return self.passed
@@ -95,6 +99,15 @@ class Verification:
             f"{self.status}: {passes} of {len(self.outcomes)} cases pass at tol = {self.tol:g}; {tiers}"
         )
         return "\n".join([*lines, f"diagnosis: {self.diagnosis}"] if self.diagnosis else lines)
+
+
+def _commonest(checks: list[Check]) -> Check:
+    mistakes, factors = Counter(c.mistake for c in checks), Counter(c.factor for c in checks)
+    return max(checks, key=lambda c: (mistakes[c.mistake], not _is_vague(c), factors[c.factor]))
+
+
+def _is_vague(check: Check) -> bool:
+    return check.mistake == "penalty-factor" and check.factor is None
 
 
 def verify(solver: Solver, cases: Cases, *, tol: float = DEFAULT_TOL) -> Verification:
