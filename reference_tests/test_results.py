@@ -20,6 +20,7 @@ from matplotlib.patches import FancyArrowPatch
 import cvxtopo as ct
 from cvxtopo.errors import MissingExtraError
 from cvxtopo.output import escaped, unescaped, whole_file
+from cvxtopo.plot.arrangement import arrange
 from cvxtopo.plot.canvas import HIGHLIGHT, NEGATIVE, POSITIVE
 
 NODES = ("=1+1", "$x_1$ \\bad{$", 'Größe, "<b>"', "007", "alone")
@@ -173,3 +174,11 @@ def test_fit_plots_show_the_history_and_the_choice():
     assert choice.tolist() == [[fit.alpha_, len(fit.graph_.edges)]]
     with pytest.raises(ct.InputError, match="scanned no penalties"):
         ct.plot.penalty_path(ct.GLasso(0.1).fit(samples))
+
+
+def test_stray_nodes_leave_a_large_network_its_room():
+    nodes = tuple(map(str, range(300)))
+    pairs = [(nodes[k // 2], nodes[k]) for k in range(1, 250)] + [("298", "299")]
+    places = np.array(list(map(arrange(nodes, pairs).get, nodes)))
+    assert (np.ptp(places[:250], axis=0) > 0.6 * np.ptp(places, axis=0)).all()
+    assert len(np.unique(places, axis=0)) == len(nodes)
