@@ -9,7 +9,7 @@ from scipy.linalg import expm, sqrtm
 import cvxtopo as ct
 from cvxtopo import simulate
 from cvxtopo.problems.dilat_objective import DiLatObjective
-from cvxtopo.undirected.rotation import cheapest_factor
+from cvxtopo.undirected.acceleration.rotation import cheapest_factor
 
 PLAIN_STEPS_WARN = pytest.mark.filterwarnings("ignore::cvxtopo.ConvergenceWarning")
 seeds = st.integers(0, 10_000)

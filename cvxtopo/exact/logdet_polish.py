@@ -29,7 +29,7 @@ TIE = 10 * SETTLED
 MAX_NEWTON_STEPS = 200
 FIRST_BARRIER = 0.1
 # The entries are off by about the barrier over their slack, even when the gap is already certified.
-FINAL_BARRIER = 1e-12
+FINAL_BARRIER = 1e-14
 # With this many unknowns the Newton steps take long enough to show their progress.
 SMALLEST_TRACKED = 3000
 # Below this mean of slack × multiplier the slacks are rounding.

@@ -39,14 +39,12 @@ def maximised(
 def em_step(objective: DiLatObjective, solver: Solver, link_weight: float) -> Step:
     """Yuan's step, where `theta2 = I`. Links to latent nodes get the unit-free `link_weight`."""
     size, identity = len(objective.S), objective.theta2
-    deviations = np.concatenate([objective.deviations, identity.diagonal()])
-    weights = link_weight * np.outer(deviations, deviations)
-    weights[:size, :size] = objective.alpha
 
     def step(point: Iterate, gap: float) -> Iterate:
-        solution = maximised(
-            joint_covariance(objective.S, identity, point.B), weights, identity, point, solver, gap
-        )
+        joint = joint_covariance(objective.S, identity, point.B)
+        weights = link_weight * np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
+        weights[:size, :size] = objective.alpha
+        solution = maximised(joint, weights, identity, point, solver, gap)
         precision = solution.values["C"]
         # The latent nodes have no scale or axes of their own: choose those in which theta2 is I again.
         values, vectors = eigh(precision[size:, size:])

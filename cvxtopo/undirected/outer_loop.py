@@ -11,9 +11,9 @@ from cvxtopo.problems.dilat import DiLatStep
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.precision import SparsePrecision
 from cvxtopo.solving import EXACT_SOLVERS, Solver, solve_quietly, solver_names
+from cvxtopo.undirected.acceleration.leap import Leap
 from cvxtopo.undirected.ccp import Iterate, Step, descend, follow
 from cvxtopo.undirected.fit import Fit
-from cvxtopo.undirected.leap import Leap
 
 # Plain steps crawl, so they get many; after as many leaps as this allows, more would not help.
 _MOST_PLAIN_STEPS = 10_000

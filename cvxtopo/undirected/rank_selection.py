@@ -74,18 +74,22 @@ class _Search:
 
     def best_of_any_rank(self) -> Factored:
         """From the best proposal, move to a neighbouring rank for as long as that pays."""
-        best, tried = Factored.at(self.R, self.plain, 0), {0}
+        best = Factored.at(self.R, self.plain, 0)
         assert best is not None
+        tried: set[int] = set()
         proposals = list(self._proposals()) if self.largest_rank else []
         for C in proposals:
             if rank := self._evident_rank(C):
                 best = min(best, self._searched(C, rank), key=self._standing)
         for _ in progress.track(range(self.largest_rank), "ranks"):
-            untried = [rank for rank in (best.rank, best.rank - 1, best.rank + 1) if rank not in tried]
-            if not untried or untried[0] > self.largest_rank:
+            near = (best.rank + change for change in (0, -1, 1, -2))
+            untried = [rank for rank in near if 0 < rank <= self.largest_rank and rank not in tried]
+            if not untried:
                 break
-            tried.add(untried[0])
-            best = min(best, self._best_from([best.C, proposals[-1]], untried[0]), key=self._standing)
+            tried.add(rank := untried[0])
+            # A surplus factor stands in for edges, which a start from its fit may not win back.
+            starts = [best.C, *proposals] if rank < best.rank else [best.C]
+            best = min(best, self._best_from(starts, rank), key=self._standing)
         return best
 
     def _proposals(self) -> Iterator[Array]:

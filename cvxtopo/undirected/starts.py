@@ -12,9 +12,9 @@ from cvxtopo.problems.dilat import DiLatStep, column_norms
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.precision import LatentPrecision
 from cvxtopo.solving import solve_quietly
+from cvxtopo.undirected.acceleration.rotation import cheapest_factor
 from cvxtopo.undirected.ccp import Iterate
 from cvxtopo.undirected.penalty_selection import typical_variance
-from cvxtopo.undirected.rotation import cheapest_factor
 
 # LV-GGM only has to say where the latent part lies.
 _ROUGH_GAP = 1e-4

@@ -13,9 +13,10 @@ from cvxtopo.arrays import Array
 from cvxtopo.problems.definite import inverse
 from cvxtopo.problems.dilat import column_norms
 from cvxtopo.problems.dilat_objective import DiLatObjective
+from cvxtopo.undirected.acceleration.joint_admm import JointADMM, State
+from cvxtopo.undirected.acceleration.newton import LARGEST_ORDER, newton_guess
+from cvxtopo.undirected.acceleration.rotation import cheapest_factor, frame, principal_axes
 from cvxtopo.undirected.ccp import Iterate
-from cvxtopo.undirected.joint_admm import JointADMM, State
-from cvxtopo.undirected.rotation import cheapest_factor, frame, principal_axes
 
 # ADMM's penalty. Smaller is quicker, but overshoots, which can lose a factor of L for good.
 _FIRST_RHO = 1.0
@@ -54,7 +55,10 @@ class Leap:
         # The Lagrangian is off from F by about the squared residual, and by rounding.
         if state.value > objective.value(point.C, point.B, point.W) + _ROUGH_RESIDUAL**2 * len(K):
             self._admm.rho *= _RHO_GROWTH
-        return self._iterate(state)
+        guess = self._iterate(state)
+        if len(K) > LARGEST_ORDER or not guess.W.any() or not objective.alpha.any():
+            return guess
+        return newton_guess(objective, guess, state.U, self._goal)
 
     def _settled(self, state: State, goal: float) -> State:
         """The first state with a residual of `goal`; failing that, the one with the least F."""

@@ -13,8 +13,8 @@ from cvxtopo.problems.definite import eigh, from_spectrum
 from cvxtopo.problems.dilat import column_norms
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.problems.logdet import symmetric_part
+from cvxtopo.undirected.acceleration.rotation import frame, principal_axes
 from cvxtopo.undirected.fit import deviance
-from cvxtopo.undirected.rotation import frame, principal_axes
 
 # Iterations between changes of units, of the selected latent nodes and of rho.
 _ROUND = 25
