@@ -14,7 +14,8 @@ _SETTLING_ROUNDS = 25
 # A chain runs in stretches of this many rounds. With many samples, each begins with a search over W.
 _STRETCH, _DISCARDED, _STICKY_SAMPLES = 15, 1, 500
 # A chain cannot turn sparse links into a factor that touches every node, so short chains compare
-# numbers of factors. The search ends after this many numbers in a row bring no gain.
+# numbers of factors. The search ends after this many numbers in a row bring no gain, or fewer
+# on graphs too large for as many chains.
 _FACTOR_COUNTS, _TRIAL_ROUNDS, _PATIENCE = (1, 2, 3, 5, 8, 13, 20), 20, 3
 _NODES_PER_FACTOR, _SAMPLES_PER_FACTOR = 3, 10
 # The mean-field evidence is noisy, and flatters dense graphs. Both corrections are in nats.
@@ -27,7 +28,8 @@ def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tu
     n_chains = max(budget // _ROUNDS_PER_CHAIN, 1)
     n_stretches = (budget // n_chains - _SETTLING_ROUNDS) // _STRETCH - _DISCARDED
     trials, *streams = generators(random_state, 1 + n_chains)
-    n_factors, total = _count_factors(R, T, n_samples, trials), np.zeros(R.shape)
+    n_factors = _count_factors(R, T, n_samples, min(_PATIENCE, n_chains), trials)
+    total = np.zeros(R.shape)
     for rng in streams:
         chain = Chain(R, T, n_samples, n_factors, rng)
         chain.settle(_SETTLING_ROUNDS)
@@ -39,7 +41,7 @@ def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tu
     return total / (n_chains * n_stretches), chain
 
 
-def _count_factors(R: Array, T: Array, n_samples: float, rng: np.random.Generator) -> int:
+def _count_factors(R: Array, T: Array, n_samples: float, patience: int, rng: np.random.Generator) -> int:
     def score(n_factors: int) -> float:
         chain = Chain(R, T, n_samples, n_factors, rng)
         chain.settle(_SETTLING_ROUNDS)
@@ -51,6 +53,6 @@ def _count_factors(R: Array, T: Array, n_samples: float, rng: np.random.Generato
     for count in sorted({min(count, most) for count in _FACTOR_COUNTS} - {0}):
         if (found := score(count)) > best:
             chosen, best, misses = count, found, 0
-        elif (misses := misses + 1) == _PATIENCE:
+        elif (misses := misses + 1) == patience:
             break
     return chosen
