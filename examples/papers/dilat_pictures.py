@@ -66,7 +66,7 @@ def sensitivity(seeds: int, n_jobs: int | None, *, thinning: int = 1) -> Figure:
         a, b = np.unravel_index(grid.mean(axis=2).argmin(), grid.shape[:2])
         for beta, curve in zip(betas, grid.swapaxes(0, 1), strict=True):
             _draw_curve(axes[0], alphas, curve, f"beta {beta:.2g}")
-        for alpha, curve in zip(alphas[1:-1], grid[1:-1], strict=True):
+        for alpha, curve in zip(alphas[::2], grid[::2], strict=True):
             _draw_curve(axes[1], betas, curve, f"alpha {alpha:.2g}")
         best = f"alpha {alphas[a]:.2g}, beta {betas[b]:.2g}"
         _draw_curve(axes[2], noises, errors(noises, [alphas[a]], [betas[b]])[:, 0, 0], best)

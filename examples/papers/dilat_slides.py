@@ -48,7 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     if "networks" in options.parts:
         ct.plot.save(pictures.networks(), folder / "networks.png")
     if "sensitivity" in options.parts:
-        figure = pictures.sensitivity(seeds, n_jobs, thinning=3 if options.quick else 1)
+        figure = pictures.sensitivity(seeds, n_jobs, thinning=len(pictures.ALPHAS) if options.quick else 1)
         ct.plot.save(figure, folder / "sensitivity.png")
 
 
