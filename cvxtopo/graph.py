@@ -32,13 +32,23 @@ class Graph:
 
     @classmethod
     def from_matrix(
-        cls, weights: Array, nodes: Sequence[str], *, directed: bool, **columns: NDArray[Any]
+        cls,
+        weights: Array,
+        nodes: Sequence[str],
+        *,
+        directed: bool,
+        strengths: Array | None = None,
+        **columns: NDArray[Any],
     ) -> Self:
-        """The non-zeros of `weights[source, target]`, strongest first; `columns` are laid out alike."""
+        """The non-zeros of `weights[source, target]`, strongest first; `columns` are laid out alike.
+
+        `strengths` orders the edges where the weights have units.
+        """
         present = weights != 0
         np.fill_diagonal(present, False)
         source, target = np.nonzero(present if directed else np.triu(present))
-        strongest_first = np.argsort(-np.abs(weights[source, target]), kind="stable")
+        strengths = weights if strengths is None else strengths
+        strongest_first = np.argsort(-np.abs(strengths[source, target]), kind="stable")
         source, target = source[strongest_first], target[strongest_first]
         names = np.array(nodes, dtype=object)
         table = {"source": names[source], "target": names[target]}

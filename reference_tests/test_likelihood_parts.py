@@ -18,7 +18,7 @@ from cvxtopo.directed.likelihood.diagnostics import serial_inflation
 from cvxtopo.directed.likelihood.differences import Regressions, UnweightedRegressions
 from cvxtopo.directed.likelihood.gaussian import Covariances, GaussianPoint
 from cvxtopo.directed.likelihood.model import Model
-from cvxtopo.directed.likelihood.shaped import fit_shapes
+from cvxtopo.directed.likelihood.shaped import fit_shapes, parted
 from cvxtopo.directed.likelihood.spikes import mend_spikes
 from cvxtopo.directed.likelihood.stepwise import Subsets
 from cvxtopo.directed.likelihood.threshold import learnt_threshold
@@ -89,6 +89,21 @@ def test_the_refit_agrees_with_scipy_using_values_alone(kind):
     ours = refit(model.criterion, model.criterion(np.eye(5)), free, tol=1e-9, max_iter=200)
     assert ours.converged
     np.testing.assert_allclose(ours.point.H[free], minimize(value, H[free], tol=1e-9).x, atol=1e-5)
+
+
+def test_aligning_negated_rows_turns_their_skew_round():
+    model, H = skewed_model("shaped", 0)
+    turned = (H * np.array([1, -1, -1, 1, -1])[:, None])[[3, 0, 4, 1, 2]]
+    assert model.aligned_with(turned).criterion(turned).value == pytest.approx(model.criterion(H).value)
+
+
+def test_a_sum_and_a_difference_of_inputs_are_parted():
+    X = np.random.default_rng(0).choice([-1.0, 1.0], (2000, 3))
+    segments = Segments.from_samples(X, "abc")
+    data = Covariances(segments.covariances, segments.lengths)
+    G = parted(GaussianPoint(data, np.array([[1.0, 0, 1], [0, 1, 0], [1, 0, -1]])), segments.samples, 1.0)
+    np.testing.assert_allclose(G / G.max(axis=1, keepdims=True), np.eye(3), atol=0.05)
+    assert parted(GaussianPoint(data, G), segments.samples, 1.0) is G
 
 
 def test_a_sparse_product_gives_the_dense_one():
@@ -177,7 +192,8 @@ def test_spikes_are_mended_and_large_inputs_kept():
     X = clean.copy()
     X[100:110, 3] += 25
     X[200] = 40 * rng.choice([-1, 1], 8)
-    mended = mend_spikes([X - X.mean(axis=0)], mixing @ mixing.T, 1.0, mixing)
+    usual = Segments.from_samples(rng.normal(size=(2000, 8)) @ mixing.T, "abcdefgh")
+    mended = mend_spikes([X - X.mean(axis=0)], usual, 1.0, mixing)
     assert (mended.spikes.tolist(), mended.large_inputs) == ([11], 10)
     errors = mended.samples[0] - np.delete(clean - clean.mean(axis=0), 200, axis=0)
     assert np.abs(errors[:100]).max() < 0.05 < np.abs(errors[100:110]).max() < 4

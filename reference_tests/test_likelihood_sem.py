@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import cvxtopo as ct
 from cvxtopo import simulate
-from cvxtopo.metrics import edge_f1, nmse
+from cvxtopo.metrics import average_precision, edge_f1, nmse
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::cvxtopo.ConvergenceWarning")
 unsettled = pytest.mark.filterwarnings("ignore::cvxtopo.DataWarning")
@@ -89,6 +89,7 @@ def test_units_and_order_of_columns_do_not_matter(clean, seed):
     found = fit((DATA.X * units)[:, order])
     back = np.ix_(np.argsort(order), np.argsort(order))
     np.testing.assert_allclose(found.A_[back] * units / units[:, None], clean.A_, rtol=1e-4)
+    np.testing.assert_allclose(found.graph_.edges["z"], clean.graph_.edges["z"], rtol=1e-4)
     np.testing.assert_allclose(
         found.standard_errors_[back] * units / units[:, None], clean.standard_errors_, rtol=1e-4
     )
@@ -126,6 +127,35 @@ def test_spikes_are_mended(clean, size):
     assert found.model_.spikes == pytest.approx(spikes.sum(), abs=3)
     assert nmse(found.A_, A) < 2 * nmse(clean.A_, A)
     assert "Sensor spikes" in found.summary()
+
+
+@unsettled
+def test_spikes_in_two_rows_out_of_five_are_mended(clean):
+    spikes = np.random.default_rng(1).random(DATA.X.shape) < 0.04
+    assert nmse(fit(DATA.X + 30 * spikes).A_, A) < 5 * nmse(clean.A_, A)
+
+
+@unsettled
+def test_three_polluted_segments_of_eight_are_set_aside():
+    signal = 3 * np.random.default_rng(1).normal(size=(len(DATA.X), 1))
+    assert fit(DATA.X + signal * (DATA.segments < 3)[:, None]).model_.segments_set_aside == (0, 1, 2)
+
+
+@unsettled
+def test_sensor_noise_is_cancelled_like_a_confounder():
+    data = simulate.sem_data(A, 8, 3000, random_state=0)
+    X = data.X + 0.7 * np.random.default_rng(1).normal(size=data.X.shape)
+    found = fit(X, data.segments)
+    assert found.model_.confounder
+    assert not found.model_.segments_set_aside
+    assert nmse(found.A_, A) < nmse(fit(X, data.segments, confounder=False).A_, A) / 3
+
+
+@unsettled
+def test_inputs_with_unequal_memory_are_no_misfit():
+    inputs = [lfilter([1], [1, -a], x) for a, x in zip([0, 0.9] * 6, DATA.inputs.T, strict=True)]
+    chosen = fit(np.transpose(inputs) @ MIXING.T).model_
+    assert (chosen.confounder, chosen.segments_set_aside, chosen.dispersion) == (False, (), 1)
 
 
 @unsettled
@@ -181,6 +211,55 @@ def test_one_segment_of_inputs_that_are_not_gaussian_gives_the_graph(density):
     assert edge_f1(found.A_, A) > 0.95
     with pytest.raises(ct.NotIdentifiableError):
         fit(X, None, heavy_tails=False)
+
+
+@unsettled
+def test_weights_that_drift_between_segments_do_not_outvote_skew():
+    rng = np.random.default_rng(0)
+    chain = np.eye(6, k=-1)
+    mixings = np.linalg.inv(np.eye(6) - chain * rng.normal(0.4, 0.1, (40, 6, 6)))
+    found = fit((rng.gamma(30, size=(40, 200, 6)) @ mixings.mT).reshape(-1, 6), None, window=200)
+    assert found.model_.segments_merged
+    assert average_precision(found.A_, chain) == 1
+
+
+def test_strong_edges_do_not_hide_light_tails():
+    truth = 4 * simulate.random_dag(10, 4, random_state=0)
+    for seed in range(3):
+        X = np.random.default_rng(seed).uniform(size=(1000, 10)) @ np.linalg.inv(np.eye(10) - truth).T
+        assert nmse(fit(X, None).A_, truth) < 0.01
+
+
+@pytest.mark.parametrize("shape", [(200, 30), (2000, 30), (50, 2)])
+def test_the_search_for_shapes_finds_none_in_gaussian_noise(shape):
+    with pytest.raises(ct.NotIdentifiableError):
+        fit(np.random.default_rng(0).normal(size=shape), None)
+
+
+@unsettled
+def test_a_chain_of_strong_edges_is_not_run_backwards():
+    chain = 2 * np.eye(10, k=-1)
+    data = simulate.sem_data(chain, 8, 500, random_state=0)
+    # The chain closed by an edge too weak to detect, in the stable order: a start that fits as well.
+    looped = np.eye(10) - chain
+    looped[0, -1] = 0.005
+    backwards = np.roll(looped, -1, axis=0)
+    for init in ("auto", np.eye(10) - backwards / backwards.diagonal()[:, None]):
+        found = fit(data.X, data.segments, init=init)
+        assert found.converged_
+        assert nmse(found.A_, chain) < 1e-3
+
+
+@unsettled
+def test_an_anchor_the_wrong_way_round_leaves_finite_weights_and_unsettled_edges():
+    for target, source in np.argwhere((A != 0) & (A.T == 0))[:6]:
+        anchors = np.full(A.shape, np.nan)
+        anchors[source, target] = 2 * A[target, source]
+        found = fit(anchors=anchors)
+        assert np.abs(found.A_).max() < 100
+        assert len(found.identifiability_.contradicted_anchors) == 1
+        bent = found.graph_.edges.query(f"target in ['x{source}', 'x{target}'] and not anchor")
+        assert not bent["direction_settled"].any()
 
 
 def test_a_volatility_that_all_inputs_share_identifies_nothing():
@@ -259,6 +338,7 @@ def test_the_bootstrap_of_a_time_series_needs_its_blocks():
 def test_a_threshold_of_zero_keeps_every_entry(clean):
     dense = fit(z_threshold=0)
     assert np.count_nonzero(dense.A_) == 12 * 11
+    assert not dense.graph_.edges.query("z < 2")["direction_settled"].any()
     assert nmse(clean.A_, A) < nmse(dense.A_, A) < 0.03
     assert 0 < np.count_nonzero(fit(z_threshold=25).A_) < np.count_nonzero(clean.A_)
 

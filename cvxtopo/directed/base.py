@@ -104,9 +104,9 @@ class DirectedEstimator(GraphEstimator, ABC):
         given = known_entries(self.anchors, names, self.complete)
         with blas_threads_for(len(names)):
             require_full_rank(segments.pooled, names, segments.lengths.sum() - len(segments.lengths) + 1)
-            self.scale_ = np.ones(len(names))
+            self.scale_, deviations = np.ones(len(names)), np.sqrt(np.diag(segments.pooled))
             if getattr(self, "standardize", True):
-                self.scale_ = np.sqrt(np.diag(segments.pooled))
+                self.scale_ = deviations
                 segments = segments.divided_by(self.scale_)
             units = self.scale_[:, None] / self.scale_
             known = given / units
@@ -125,7 +125,7 @@ class DirectedEstimator(GraphEstimator, ABC):
         self.A_ = np.where(np.isnan(given), estimate.A * units, given) + 0.0  # no negative zeros
         self.segment_labels_ = segments.labels
         self.history_, self.n_iter_, self.converged_ = estimate.history, estimate.n_iter, estimate.converged
-        self.graph_ = self._graph(estimate, names, ~np.isnan(given), units)
+        self.graph_ = self._graph(estimate, names, ~np.isnan(given), units, deviations)
         self._notes = (_describe(segments), *estimate.notes, str(self.identifiability_))
         for doubt in self.identifiability_.doubts:
             warnings.warn(doubt, DataWarning, stacklevel=3)
@@ -134,17 +134,20 @@ class DirectedEstimator(GraphEstimator, ABC):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _graph(self, estimate: Estimate, names: tuple[str, ...], anchored: Mask, units: Array) -> Graph:
+    def _graph(
+        self, estimate: Estimate, names: tuple[str, ...], anchored: Mask, units: Array, deviations: Array
+    ) -> Graph:
         columns: dict[str, np.ndarray] = {}
         if estimate.standard_error is not None:
-            columns["standard_error"] = estimate.standard_error * units
+            errors = columns["standard_error"] = estimate.standard_error * units
+            columns["z"] = np.abs(self.A_) / np.where(errors > 0, errors, np.nan)
         columns |= estimate.columns
-        doubtful = np.isin(names, [node for group in self.identifiability_.unseparated for node in group])
+        doubtful = np.isin(names, self.identifiability_.doubtful_nodes)
         settled = columns.get("direction_settled", np.ones_like(anchored)) & ~doubtful[:, None]
         columns |= {"direction_settled": settled | anchored, "anchor": anchored}
-        return Graph.from_matrix(
-            self.A_.T, names, directed=True, **{name: matrix.T for name, matrix in columns.items()}
-        )
+        by_source = {name: matrix.T for name, matrix in columns.items()}
+        strengths = self.A_ * deviations / deviations[:, None]
+        return Graph.from_matrix(self.A_.T, names, directed=True, strengths=strengths.T, **by_source)
 
 
 def _describe(segments: Segments) -> str:

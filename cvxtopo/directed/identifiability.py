@@ -44,6 +44,12 @@ class Identifiability:
         return self.status == "unique"
 
     @property
+    def doubtful_nodes(self) -> list[str]:
+        """The nodes whose in-links are uncertain: unseparated, or bent to fit a contradicted anchor."""
+        ends = self.contradicted_anchors[["source", "target"]].to_numpy().ravel()
+        return [node for group in (*self.unseparated, ends) for node in group]
+
+    @property
     def doubts(self) -> list[str]:
         """The findings that deserve a warning."""
         doubts = []

@@ -57,12 +57,12 @@ def choose_model(
     )
     if not robust or given.samples is None:
         return choose(given, np.zeros(len(eligible), dtype=np.intp))
-    mended = mend_spikes(given.samples, given.pooled, _mean_serial_inflation(given))
+    mended = mend_spikes(given.samples, given, _mean_serial_inflation(given))
     choice = choose(with_samples(given, mended.samples), mended.spikes)
     for _ in range(_SECOND_LOOKS if mended.spikes.any() else 0):
         # Now that there is a model, large inputs can be told from spikes.
         mixing = choice.model.dense.mixing
-        mended = mend_spikes(given.samples, choice.segments.pooled, choice.serial_inflation, mixing)
+        mended = mend_spikes(given.samples, choice.segments, choice.serial_inflation, mixing)
         if np.abs(mended.spikes - choice.spikes).sum() <= _WORTH_A_NEW_FIT * choice.spikes.sum():
             break
         choice = choose(with_samples(given, mended.samples), mended.spikes)

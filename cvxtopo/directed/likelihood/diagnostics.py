@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtri
 
-from cvxtopo.arrays import Array
+from cvxtopo.arrays import Array, Indices
 from cvxtopo.directed.segments import Segments
 
 # The chance of a false alarm in each test of this module.
 FALSE_ALARM_RATE = 1e-4
+# Pieces of this many cells stay in the processor's cache.
+PIECE_CELLS, LEAST_PIECE_ROWS = 2**14, 256
 # In deviations; Gaussian inputs hardly ever get there.
 _CLIP = 4.0
 # Over thousands of pairs, the small errors of the chi-square approximation would be significant too.
@@ -59,10 +61,20 @@ def pair_tests(segments: Segments, H: Array, constant: Array | None) -> Array:
     return tests
 
 
+def outlying_rows(samples: Array, probes: Array, centre: Array | float = 0.0) -> Indices:
+    """The rows of `samples @ probes − centre` with an entry beyond ±1, found without holding them all."""
+    length = max(PIECE_CELLS // probes.shape[1], LEAST_PIECE_ROWS)
+    found = []
+    for start in range(0, len(samples), length):
+        scores = samples[start : start + length] @ probes
+        scores -= centre
+        found.append(start + np.flatnonzero(np.abs(scores, out=scores) > 1) // probes.shape[1])
+    return np.unique(np.concatenate(found))
+
+
 def _clipped(correlations: Array, samples: Array, standardise: Array) -> Array:
     """The correlations once inputs are clipped: two rare large ones that meet by chance are no misfit."""
-    inputs = samples @ standardise
-    inputs = inputs[(np.abs(inputs) > _CLIP).any(axis=1)]
+    inputs = samples[outlying_rows(samples, standardise / _CLIP)] @ standardise
     clipped = np.clip(inputs, -_CLIP, _CLIP)
     moments = correlations + (clipped.T @ clipped - inputs.T @ inputs) / len(samples)
     deviations = np.sqrt(np.maximum(moments.diagonal(), 1e-100))

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxtopo import progress
 from cvxtopo.arrays import Array, Mask
+from cvxtopo.directed.anchors import anchored_rows
 from cvxtopo.directed.likelihood.criterion import Point
 from cvxtopo.directed.likelihood.evidence import Evidence
 from cvxtopo.directed.likelihood.model import Model
@@ -22,6 +23,8 @@ _MOST_ROUNDS = 60
 _MOST_FAILURES = 6
 # The search is near its end when no absent entry has this many times the threshold.
 _NEAR = 3.0
+# A node whose presence in its own row is within two standard errors of none may drop out of it.
+_LEAST_PIVOT_TEST = 4.0
 # A round that changes no more than this share of the edges leaves the others' tests as they were.
 _FEW_CHANGES = 0.01
 
@@ -43,7 +46,10 @@ def search(
     if not np.isfinite(np.linalg.slogdet(start)[1]):
         raise InputError("I − A is singular with these anchors or this init: a loop has a gain of exactly 1")
     model = model.aligned_with(start)
-    model, evidence, point = _stable(model, model.evidence(known).refitted(start), known)
+    point = model.evidence(known).refitted(start)
+    if _runs_off(model, point, known):
+        point = model.criterion(np.eye(len(known)) - np.nan_to_num(known))
+    model, evidence, point = _stable(model, point, known)
     updates = 2 if threshold is None else 0
     if threshold is None:
         threshold = universal_threshold(int(evidence.unknown.sum()))
@@ -85,10 +91,14 @@ def _stable(model: Model, point: Point, known: Array) -> tuple[Model, Evidence, 
     return model, model.evidence(known), point
 
 
-def _n_evaded(model: Model, point: Point, known: Array) -> int:
-    """The rows that shake off a known weight by letting their other weights grow without bound."""
-    weighted = np.nan_to_num(known).any(axis=1)
-    return int(np.sum(model.pivot_tests(point.H)[weighted] < 1)) if weighted.any() else 0
+def _runs_off(model: Model, point: Point, known: Array) -> bool:
+    """Whether a row has lost its own node, so that its weights grow without bound.
+
+    It then belongs to another node, and only anchors that the data contradict can keep it from there.
+    """
+    return bool(
+        anchored_rows(known).size and model.pivot_tests(stable_twin(point.H, known)).min() < _LEAST_PIVOT_TEST
+    )
 
 
 def _improve(
@@ -109,7 +119,7 @@ def _improve(
         if toggled.any():
             trial = evidence.refitted(H)
             cheaper = evidence.cost(trial, threshold) < evidence.cost(point, threshold)
-            if cheaper and _n_evaded(model, trial, evidence.known) <= _n_evaded(model, point, evidence.known):
+            if cheaper and not _runs_off(model, trial, evidence.known):
                 return trial, toggled
         if not caution and toggled.sum() <= 2:
             break

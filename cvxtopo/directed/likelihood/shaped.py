@@ -15,12 +15,11 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from cvxtopo.arrays import EPS, Array, Indices, Mask
+from cvxtopo.directed.likelihood.diagnostics import LEAST_PIECE_ROWS, PIECE_CELLS
 from cvxtopo.directed.likelihood.gaussian import Covariances, GaussianPoint
 
 _IS_ODD = np.array([False, False, False, True, True])
 N_TERMS = len(_IS_ODD)
-# Pieces of this many cells stay in the processor's cache.
-_PIECE_CELLS = 2**14
 # The terms are nearly collinear, and exactly so on inputs with few distinct values.
 _RIDGE = 1e-4
 # The chance of taking Gaussian data for anything else, and that of a single input once some are not.
@@ -90,7 +89,7 @@ def fit_shapes(
     All are Gaussian unless some are clearly not, or `insist` waives that test.
     """
     size, mean_length = len(point.H), sum(map(len, samples)) / len(samples)
-    moments = _Moments(point, _thinned(samples))
+    moments = _Moments(point, thinned(samples))
     count = min(moments.count, sum(map(len, samples)) / serial_inflation)
 
     # The terms less their regression on 1 and u. Their mean slope is zero for a Gaussian (Stein's identity).
@@ -136,7 +135,7 @@ def parted(point: GaussianPoint, samples: Sequence[Array], serial_inflation: flo
     """
     size, count = len(point.H), 0
     moments = np.zeros((size, size))
-    for _, _, u in _standardised(point, _thinned(samples)):
+    for _, _, u in _standardised(point, thinned(samples)):
         sizes = np.abs(u)
         sizes -= sizes.mean(axis=1, keepdims=True)
         moments, count = moments + sizes @ sizes.T, count + u.shape[1]
@@ -152,7 +151,7 @@ def parted(point: GaussianPoint, samples: Sequence[Array], serial_inflation: flo
     return G
 
 
-def _thinned(samples: Sequence[Array]) -> list[Array]:
+def thinned(samples: Sequence[Array]) -> list[Array]:
     stride = -(-sum(map(len, samples)) // _MOST_ROWS)
     return [block[::stride] for block in samples]
 
@@ -205,7 +204,7 @@ def _basis(u: Array) -> tuple[Array, Array]:
 
 def _standardised(point: GaussianPoint, samples: Sequence[Array]) -> Iterator[tuple[int, Array, Array]]:
     """Piece by piece: the segment, its samples, and the inputs, one a row, over their deviation there."""
-    length = max(_PIECE_CELLS // len(point.H), 256)
+    length = max(PIECE_CELLS // len(point.H), LEAST_PIECE_ROWS)
     for segment, block in enumerate(samples):
         scaled = point.H / np.sqrt(point.variances[:, [segment]])
         for start in range(0, len(block), length):

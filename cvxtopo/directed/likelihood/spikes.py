@@ -12,6 +12,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cvxtopo.arrays import Array, Indices, Mask
+from cvxtopo.directed.likelihood.diagnostics import outlying_rows
+from cvxtopo.directed.segments import Segments
 
 # The chance that clean Gaussian data lose any cell.
 FALSE_SPIKE_RATE = 1e-3
@@ -41,9 +43,13 @@ class Mended:
 
 
 def mend_spikes(
-    samples: Sequence[Array], pooled: Array, serial_inflation: float, mixing: Array | None = None
+    samples: Sequence[Array], cleanest: Segments, serial_inflation: float, mixing: Array | None = None
 ) -> Mended:
-    """Without `mixing`, the inverse of H, every outlier counts as a spike."""
+    """`cleanest` is the best version of the samples so far, which says what is usual.
+
+    Without `mixing`, the inverse of H, every outlier counts as a spike.
+    """
+    pooled, usual = cleanest.pooled, cleanest.samples or samples
     size, n_rows = len(pooled), sum(map(len, samples))
     directions = np.eye(size) if mixing is None else np.c_[np.eye(size), mixing]
     mended = Mended(samples, np.zeros(len(samples), dtype=np.intp))
@@ -52,22 +58,29 @@ def mend_spikes(
         # Under heavy tails small outliers are ordinary inputs, so the limit stays high.
         abundant = 0 if mixing is None else max(found - _SPIKES_PER_LARGE_INPUT * mended.large_inputs, 0)
         rate = (FALSE_SPIKE_RATE + _FALSE_SHARE * abundant) / (size * n_rows)
-        mended = _mend_once(samples, pooled, directions, rate, serial_inflation)
+        mended = _mend_once(samples, usual, pooled, directions, rate, serial_inflation)
         if abs(mended.spikes.sum() - found) <= found // 20:
             break
-        pooled = sum(block.T @ block for block in mended.samples) / n_rows + _RIDGE * pooled
+        usual = mended.samples
+        pooled = sum(block.T @ block for block in usual) / n_rows + _RIDGE * pooled
     return mended
 
 
 def _mend_once(
-    samples: Sequence[Array], pooled: Array, directions: Array, rate: float, serial: float
+    samples: Sequence[Array],
+    usual: Sequence[Array],
+    pooled: Array,
+    directions: Array,
+    rate: float,
+    serial: float,
 ) -> Mended:
     size = len(pooled)
     probes = np.linalg.solve(pooled, directions)
     lengths = np.sqrt(np.sum(probes * directions, axis=0))
     probes = probes / lengths
     rows, scores, scales, cuts = zip(
-        *(_outlying(block, probes, rate, serial) for block in samples), strict=True
+        *(_outlying(*blocks, probes, rate, serial) for blocks in zip(samples, usual, strict=True)),
+        strict=True,
     )
     counts = [len(inside) for inside in rows]
     overlap = (directions / lengths).T @ probes
@@ -87,19 +100,30 @@ def _mend_once(
     )
 
 
-def _outlying(block: Array, probes: Array, rate: float, serial: float) -> tuple[Indices, Array, Array, float]:
-    """The rows with an outlying score, their scores, the scores' deviations, and the cut in deviations."""
-    scores = block @ probes
-    some = np.sort(scores[:: -(-len(block) // _MOST_ROWS_FOR_A_SCALE)].T.copy(), axis=1)
-    count = some.shape[1]
+def _outlying(
+    block: Array, usual: Array, probes: Array, rate: float, serial: float
+) -> tuple[Indices, Array, Array, float]:
+    """The rows with an outlying score, their scores, the scores' deviations, and the cut in deviations.
+
+    A score draws on many cells, so where spikes are frequent its deviation must come from mended rows.
+    """
     # Spikes have shifted the mean, by more than the deviation if they are large enough.
-    centre = (some[:, count // 2] + some[:, (count - 1) // 2]) / 2
-    scores -= centre
-    scale = np.sort(np.abs(some - centre[:, None]), axis=1)[:, int(_QUANTILE * count)] / _NORMAL_QUANTILE
-    scale[scale == 0] = np.inf
+    centre, scale = _centre_and_scale(block, probes)
+    if usual is not block:
+        scale = _centre_and_scale(usual, probes)[1]
+    count = min(len(block), _MOST_ROWS_FOR_A_SCALE)
     cut = -stdtrit(max(_QUANTILE_EFFICIENCY * count / serial, 1), rate / 2)
-    rows = np.flatnonzero((np.abs(scores) > cut * scale).any(axis=1))
-    return rows, scores[rows], scale, cut
+    rows = outlying_rows(block, probes / (cut * scale), centre / (cut * scale))
+    return rows, block[rows] @ probes - centre, scale, cut
+
+
+def _centre_and_scale(block: Array, probes: Array) -> tuple[Array, Array]:
+    scores = probes.T @ block[:: -(-len(block) // _MOST_ROWS_FOR_A_SCALE)].T
+    scores.sort(axis=1)
+    count = scores.shape[1]
+    centre = (scores[:, count // 2] + scores[:, (count - 1) // 2]) / 2
+    scale = np.sort(np.abs(scores - centre[:, None]), axis=1)[:, int(_QUANTILE * count)] / _NORMAL_QUANTILE
+    return centre, np.where(scale == 0, np.inf, scale)
 
 
 def _pursue(scores: Array, scales: Array, cuts: Array, overlap: Array, size: int) -> tuple[Array, Mask]:

@@ -5,18 +5,22 @@ and point to arbitrary directions. So where the variances change only slightly a
 Gaussian, the segments are merged. Their changes then still count, but only as somewhat heavier tails.
 """
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from cvxtopo.arrays import Array
 from cvxtopo.directed.likelihood.gaussian import GaussianPoint
 from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.likelihood.separation import changes_are_slight
-from cvxtopo.directed.likelihood.shaped import Shapes, fit_shapes, parted
+from cvxtopo.directed.likelihood.shaped import Shapes, fit_shapes, parted, thinned
 from cvxtopo.directed.segments import Segments
 
 _MOST_PASSES = 5
+_ICA_STEPS = 30
 # Densities are refitted while unmixing makes the inputs this much sharper.
 _SHARPENING = 1.1
 
@@ -29,6 +33,42 @@ def with_densities(model: Model, serial: float, *, insist: bool) -> Model:
         # Slight changes leave the Gaussian rows mixed, and mixtures look Gaussian; so look twice.
         if shapes.theta.any() or _shapes(model, merged.G, serial, insist).theta.any():
             model, shapes = merged, _shapes(merged, merged.G, serial, True)
+    best = _unmixed(model, shapes, serial)
+    if model.segments.proportional and _n_separated(best) < len(model.G):
+        # Strong edges leave the whitened columns so mixed that no density shows the way.
+        samples = model.segments.samples or ()
+        if _n_separated(best) or _holds_up(model, samples, serial):
+            start = replace(model, G=_independent_components(samples, model.G))
+            other = _unmixed(start, _shapes(start, start.G, serial, True), serial)
+            best = max(best, other, key=_n_separated)
+    return best
+
+
+def _n_separated(model: Model) -> int:
+    return 0 if model.shapes is None else int(model.shapes.separated.sum())
+
+
+def _holds_up(model: Model, samples: Sequence[Array], serial: float) -> bool:
+    """Whether rows that unmix half of the samples work on the rest: a search finds shapes even in noise."""
+    first, second = zip(*(np.array_split(block, 2) for block in samples), strict=True)
+    if sum(map(len, first)) <= len(model.G):
+        return False
+    point = GaussianPoint(model.data, _independent_components(first, model.G))
+    return bool(fit_shapes(point, second, serial, insist=False).theta.any())
+
+
+def _independent_components(samples: Sequence[Array], whitener: Array) -> Array:
+    """FastICA from the whitened columns. It needs no density, and is only a start."""
+    from sklearn.decomposition import fastica
+
+    white = np.concatenate(thinned(samples)) @ whitener.T
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        rotation = fastica(white, whiten=False, w_init=np.eye(len(whitener)), max_iter=_ICA_STEPS)[1]
+    return np.asarray(rotation @ whitener, dtype=float)
+
+
+def _unmixed(model: Model, shapes: Shapes, serial: float) -> Model:
+    """Alternate between the rows that unmix the inputs and their densities."""
     if not shapes.theta.any():
         return model
     for _ in range(_MOST_PASSES):
