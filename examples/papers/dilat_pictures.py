@@ -12,7 +12,6 @@ from cvxtopo.selection import run_many
 from examples.papers.dilat_cases import sensitivity_case, table_case
 from examples.papers.dilat_methods import ROUGH, convex_errors, error_of, tuned_glasso, tuned_lvggm
 
-GRID_ROW, GRID_SIDE = "grid 7×7", 7
 ALPHAS = np.geomspace(0.03, 0.48, 7)
 BETAS = np.geomspace(0.1, 1.6, 5)
 # σ², in the slides' noise σ² H Hᵀ / n2.
@@ -20,8 +19,8 @@ NOISES = (0.001, 0.1, 1.0, 10.0)
 RIGHT, FALSE, MISSED, HIDDEN = "#333333", "#d55e00", "#0072b2", "#cccccc"
 
 
-def networks() -> Figure:
-    case = table_case(GRID_ROW, 0.1, 0)
+def networks(side: int) -> Figure:
+    case = table_case(f"grid {side}×{side}", 0.1, 0)
     estimators = {
         "GLasso, tuned": tuned_glasso(case),
         "LV-GGM, tuned": tuned_lvggm(case),
@@ -29,10 +28,10 @@ def networks() -> Figure:
     }
     graphs = {"Truth": case.C} | {name: e.fit(case.X).sparse_precision_ for name, e in estimators.items()}
     figure = Figure(figsize=(12, 3.6), layout="constrained")
-    places = np.column_stack(np.divmod(np.arange(GRID_SIDE**2), GRID_SIDE))
+    places = np.column_stack(np.divmod(np.arange(side**2), side))
     seen, true = places[case.observed], case.C != 0
     for ax, (name, C) in zip(figure.subplots(1, len(graphs)), graphs.items(), strict=True):
-        _draw_pairs(ax, places, ct.simulate.grid(GRID_SIDE, GRID_SIDE), HIDDEN, "hidden", ":")
+        _draw_pairs(ax, places, ct.simulate.grid(side, side), HIDDEN, "hidden", ":")
         _draw_pairs(ax, seen, (C != 0) & true, RIGHT, "right", "-")
         _draw_pairs(ax, seen, (C != 0) & ~true, FALSE, "false", "-")
         _draw_pairs(ax, seen, (C == 0) & true, MISSED, "missed", "--")

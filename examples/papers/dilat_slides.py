@@ -46,7 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
         results = tables.measure(cases.family_case, cells, seeds // 4 * 4 or seeds, columns, n_jobs)
         write(folder / "families", results, tables.family_report(results))
     if "networks" in options.parts:
-        ct.plot.save(pictures.networks(), folder / "networks.png")
+        ct.plot.save(pictures.networks(5 if options.quick else 7), folder / "networks.png")
     if "sensitivity" in options.parts:
         figure = pictures.sensitivity(seeds, n_jobs, thinning=len(pictures.ALPHAS) if options.quick else 1)
         ct.plot.save(figure, folder / "sensitivity.png")
