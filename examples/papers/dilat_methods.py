@@ -74,13 +74,12 @@ def searched_error(method: str, case: SubgraphData) -> float:
     def error(first: int, second: int) -> float:
         alpha = 0.2 * 1.35**first
         if method == "DiLat-GGM":
-            # The good pairs lie along a narrow valley where beta is a multiple of alpha.
-            return error_of(ct.DiLatGGM(case.theta2, alpha, 4 * alpha * 1.3**second, **ROUGH), case)
+            return error_of(ct.DiLatGGM(case.theta2, alpha, 0.8 * 1.7**second, **ROUGH), case)
         return error_of(ct.EMGLasso(alpha, max(1 + second, 1), **ROUGH), case)
 
     here = (0, 0)
     while error(*here) > 0:
-        around = ((here[0] + a, here[1] + b) for a, b in ((-1, 0), (1, 0), (0, 1), (0, -1), (1, 1), (3, 0)))
+        around = ((here[0] + a, here[1] + b) for a, b in ((-1, 0), (1, 0), (0, 1), (0, -1), (-1, -1), (1, 1)))
         better = next((point for point in around if error(*point) < error(*here)), None)
         if better is None:
             break
