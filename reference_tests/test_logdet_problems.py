@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import cvxtopo as ct
 from cvxtopo.problems.sparse_logdet import SparseMatrix
@@ -159,3 +160,9 @@ def test_sparse_logdets_match_lapack(seed, size, degree):
     assert exact - 1e-6 < bound(W, noise) < exact + 1e-9
     assert bound(2 * W, noise) is None
     assert size == 1 or bound(W, np.triu(noise)) is None
+
+
+def test_an_answer_may_be_a_sparse_matrix():
+    problem = ct.SparsePrecision(S, alpha=np.abs(S).max())
+    assert ct.check(problem, {"C": sparse.diags_array(1 / S.diagonal())}).status == "pass"
+    assert ct.check(problem, {"C": sparse.diags_array(2 / S.diagonal())}).status == "fail"

@@ -70,7 +70,8 @@ class Problem(ABC):
         for name, shape in self.shapes.items():
             if given.get(name) is None:
                 raise InputError(f"the answer has no value for {name!r}")
-            values[name] = real_array(name, given[name])
+            value = given[name]
+            values[name] = real_array(name, value.toarray() if hasattr(value, "toarray") else value)  # sparse
             if values[name].shape != shape:
                 raise InputError(f"{name} has shape {values[name].shape}, not {shape}")
             if not np.isfinite(values[name]).all():
