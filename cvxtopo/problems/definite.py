@@ -35,6 +35,8 @@ def inverse(matrix: Array) -> Array | None:
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Ascending eigenvalues, and eigenvectors as columns."""
     values, vectors, failed = lapack.dsyevd(matrix.T, lower=True)
+    if failed:  # divide and conquer can fail on clustered eigenvalues, where the slower QR method does not
+        values, vectors, failed = lapack.dsyev(matrix.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError("the eigenvalues did not converge")
     return values, vectors
