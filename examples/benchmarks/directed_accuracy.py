@@ -109,6 +109,7 @@ DISTURBANCES = {
     "spikes of 30 in 0.2% of cells": with_spikes,
     "one polluted segment": with_polluted_segment,
     "two hidden confounders": with_confounder,
+    "sensor noise of deviation 0.7": lambda data, rng: data.X + 0.7 * rng.standard_normal(data.X.shape),
     "Student inputs, 3 degrees": with_heavy_tails,
     "exponential inputs": with_skew,
     "serial correlation 0.8": with_memory,
@@ -151,7 +152,7 @@ def precision_of(fit, X, segments, truth):
 def public_data(folder):
     """Average precision, with columns centred per condition and scaled by their pooled deviation.
 
-    A blank means that the method refused the data.
+    "raw" ranks the weights in the columns' own units instead. A blank means that the method refused the data.
     """
 
     def ours(**options):
@@ -176,8 +177,10 @@ def public_data(folder):
         table = table - table.groupby(segments).transform("mean")
         truth = np.zeros((table.shape[1],) * 2)
         truth[table.columns.get_indexer(edges["target"]), table.columns.get_indexer(edges["source"])] = 1
-        X = (table / table.std()).to_numpy()
-        columns[name] = {label: precision_of(fit, X, segments, truth) for label, fit in methods.items()}
+        for title, X in [(name, table / table.std()), (f"{name}, raw", table)]:
+            columns[title] = {
+                label: precision_of(fit, X.to_numpy(), segments, truth) for label, fit in methods.items()
+            }
     return pd.DataFrame(columns)
 
 

@@ -11,7 +11,7 @@ from cvxtopo import progress
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.directed.anchors import anchored_rows
 from cvxtopo.directed.likelihood.criterion import Point
-from cvxtopo.directed.likelihood.evidence import Evidence
+from cvxtopo.directed.likelihood.evidence import REFIT_SLACK, Evidence
 from cvxtopo.directed.likelihood.model import Model
 from cvxtopo.directed.likelihood.proposal import DOUBTFUL, propose
 from cvxtopo.directed.likelihood.threshold import learnt_threshold, universal_threshold
@@ -70,7 +70,7 @@ def search(
             barred, failures = barred | toggled, failures + 1
             finished = not toggled.any() or failures >= _MOST_FAILURES
         else:
-            model, evidence, point = _stable(model, better, known)
+            model, evidence, point = better
             tests = evidence.tests(point)
             finished = near and toggled.sum() <= _FEW_CHANGES * edges.sum()
     found = Selection(model, point, threshold, evidence.cost(point, threshold))
@@ -109,7 +109,7 @@ def _improve(
     threshold: float,
     barred: Mask,
     damping: float,
-) -> tuple[Point | None, Mask]:
+) -> tuple[tuple[Model, Evidence, Point] | None, Mask]:
     """The first of ever more cautious proposals that lowers the cost, and the entries last toggled."""
     for caution, most_moves in ((0.0, None), (0.1, None), (0.4, 8), (0.0, 1)):
         H = propose(
@@ -117,10 +117,11 @@ def _improve(
         )
         toggled = evidence.edges(H) != evidence.edges(point.H)
         if toggled.any():
-            trial = evidence.refitted(H)
-            cheaper = evidence.cost(trial, threshold) < evidence.cost(point, threshold)
-            if cheaper and not _runs_off(model, trial, evidence.known):
-                return trial, toggled
+            # Edges are priced where they end up, or a loop of gain near 1 would be turned for ever.
+            turned, judge, trial = _stable(model, evidence.refitted(H), evidence.known)
+            cheaper = judge.cost(trial, threshold) < evidence.cost(point, threshold) - REFIT_SLACK
+            if cheaper and not _runs_off(turned, trial, evidence.known):
+                return (turned, judge, trial), toggled
         if not caution and toggled.sum() <= 2:
             break
     return None, toggled
