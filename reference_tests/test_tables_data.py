@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from cvxtopo import DataWarning, InputError
 from cvxtopo.matlab import read_variables
-from cvxtopo.tables import delimited, pairwise_covariances, read_data
+from cvxtopo.tables import pairwise_covariances, read_data
 
 NAMES = ["Größe", "flow rate", "ID"]
 VALUES = np.round(np.random.default_rng(0).uniform(-900, 2500, (20, 3)), 2)
@@ -55,7 +55,6 @@ SAVED_AS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
     "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
-    "old Mac": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace(",", " , "),
     "empty rows": lines("", HEADER, *ROWS[:3], "", ",,", "  ", *ROWS[3:], ",,", ""),
     "empty margins": lines(*(f",{row}," for row in (HEADER, *ROWS))),
@@ -86,9 +85,11 @@ SAVED_AS = {
 }
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_a_file_as_people_save_it_gives_the_clean_result(read, form):
-    data = read(SAVED_AS[form])
+def test_a_file_as_people_save_it_gives_the_clean_result(read, form, line_end):
+    content = SAVED_AS[form]
+    data = read(content.replace("\n", line_end) if isinstance(content, str) else content)
     assert list(data.names) == NAMES
     np.testing.assert_allclose(data.X, VALUES, rtol=1e-14)
 
@@ -104,6 +105,12 @@ def test_a_headerless_file_keeps_its_first_row(read, separator):
 def test_numbers_can_name_columns(read, header):
     data = read(lines(header, *ROWS))
     assert (data.names, len(data.X)) == (tuple(header.split(",")), len(ROWS))
+
+
+def test_the_samples_can_be_edited(read):
+    X = read(CLEAN).X
+    X.iloc[0, 0] = 7.0
+    assert X.iloc[0].tolist() == [7.0, *VALUES[0, 1:]]
 
 
 def test_wavelengths_can_name_columns(read):
@@ -250,12 +257,10 @@ def test_what_cannot_be_read_is_named(read, content):
     assert REFUSED[content] in str(caught.value)
 
 
-@pytest.mark.parametrize("row", [400, 401])
+@pytest.mark.parametrize("row", [400, 2**17])  # pandas starts a new block at the second
 @pytest.mark.parametrize("bad", ["1,5,2.5,3.5", "1,5,2,5,3,5", "1.5,oops,2.5"])
-def test_a_fault_deep_in_a_long_file_is_found(read, monkeypatch, bad, row):
-    monkeypatch.setattr(delimited, "FEWEST_ROWS_PER_CHUNK", 100)
-    monkeypatch.setattr(delimited, "CELLS_PER_CHUNK", 1)
-    body = ROWS * 30
+def test_a_fault_deep_in_a_long_file_is_found(read, bad, row):
+    body = ROWS * (row // len(ROWS) + 2)
     with pytest.raises(InputError, match=f"(row|line) {row + 2}"):
         read(lines(HEADER, *body[:row], bad, *body[row:]))
 

@@ -134,3 +134,16 @@ def test_stacked_covariances_load_from_tables_and_arrays(tmp_path):
     part = read_covariances(tmp_path / "labelled.csv", columns=["=PUMP", "007"])
     assert part.names == ("=pump", "007")
     np.testing.assert_array_equal(part.S, S[:, [2, 1]][:, :, [2, 1]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_last_row_without_anchors_is_no_remark(tmp_path):
+    (tmp_path / "a.csv").write_text("target,a,b,c\na,,,\nb,0.8,,\nc,,,\n")
+    anchors = read_anchors(tmp_path / "a.csv", ["a", "b", "c"])
+    assert (anchors.shape, anchors.loc["b", "a"]) == ((3, 3), 0.8)
+
+
+def test_an_edge_table_with_other_headings_is_told_the_right_ones(tmp_path):
+    (tmp_path / "a.csv").write_text("parent,child,weight\na,b,0.8\n")
+    with pytest.raises(InputError, match="source, target and weight, not 'parent', 'child'"):
+        read_anchors(tmp_path / "a.csv", ["a", "b"])

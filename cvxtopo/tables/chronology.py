@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
@@ -20,28 +19,27 @@ _SHORT_YEARS = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-
 def is_newest_first(
     table: Table, columns: Iterable[int], segments: pd.Series | None, *, strict: bool
 ) -> bool:
-    """Whether the first of `columns` that holds dates runs backwards within every segment.
+    """Whether the first of `columns` whose dates run one way within every segment runs backwards.
 
     With `strict`, dates that run neither way are an error.
     """
-    groups = np.zeros(len(table.cells)) if segments is None else segments
+    groups = pd.Series(0, table.cells.index) if segments is None else segments
+    out_of_turn = None
     for column in columns:
-        readings = [
-            times.dropna().groupby(pd.Series(groups, times.index)).diff() for times in _times(table, column)
-        ]
-        if not readings:
-            continue
-        if any(not (steps < 0).any() for steps in readings):
+        readings = [times.dropna().groupby(groups).diff().dropna() for times in _times(table, column)]
+        readings = [steps for steps in readings if steps.any()]
+        if any((steps >= 0).all() for steps in readings):
             return False
-        if any(not (steps > 0).any() for steps in readings):
+        if any((steps <= 0).all() for steps in readings):
             return True
-        if strict and table.holds_text(column):
-            turns = (steps < 0 if steps.median() > 0 else steps > 0 for steps in readings)
-            row = table.cells.index.get_loc(min(turns, key=sum).idxmax())
-            raise InputError(
-                f"--log-returns needs rows in order of time, but {table.where(row, column)} "
-                f"has {text_of(table.cells.iloc[row, column])!r} out of turn; sort the rows"
-            )
+        if readings and table.holds_text(column) and out_of_turn is None:
+            turns = (steps < 0 if (steps > 0).sum() > (steps < 0).sum() else steps > 0 for steps in readings)
+            row = table.cells.index.get_loc(min(turns, key=pd.Series.sum).idxmax())
+            out_of_turn = f"{table.where(row, column)} has {text_of(table.cells.iloc[row, column])!r}"
+    if strict and out_of_turn:
+        raise InputError(
+            f"--log-returns needs rows in order of time, but {out_of_turn} out of turn; sort the rows"
+        )
     return False
 
 
@@ -56,7 +54,7 @@ def _times(table: Table, column: int) -> Iterator[pd.Series]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the other order of day and month
         guesses = [guess_datetime_format(filled.iloc[0], dayfirst=first) for first in (False, True)]
-    for form in dict.fromkeys(filter(None, (*guesses, *_SHORT_YEARS))):
+    for form in dict.fromkeys(filter(None, ("ISO8601", *guesses, *_SHORT_YEARS))):
         try:
             times = pd.to_datetime(filled, format=form, utc=True)
         except ValueError:

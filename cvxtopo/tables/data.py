@@ -59,15 +59,15 @@ def read_data(
         table = without_footer(table)
         nodes, names, left_out = _select_nodes(table, columns, index_column, segment_column)
         segments = None if segment_column is None else segment_labels(table, segment_column, missing)
-        # Separate columns share the parser's memory, where one matrix would be a second copy.
-        numbers = dict(zip(names, map(table.numbers, nodes), strict=True))
-        X, notes = pd.DataFrame(numbers, table.cells.index, copy=False), [*table.notes]
+        X = pd.DataFrame(dict(zip(names, map(table.series, nodes), strict=True)), copy=False)
+        notes = [*table.notes]
         if missing == "error":
             _refuse_missing(table, nodes, X)
         if log_returns:
             _refuse_non_positive(table, nodes, X)
+        chosen = set(nodes)
         others = [
-            k for k in range(table.width) if k not in nodes and fold(table.name(k)) != fold(segment_column)
+            k for k in range(table.width) if k not in chosen and fold(table.name(k)) != fold(segment_column)
         ]
         if (log_returns or time_series) and is_newest_first(table, others, segments, strict=log_returns):
             X, segments = X.iloc[::-1], None if segments is None else segments.iloc[::-1]
@@ -133,8 +133,8 @@ def segment_labels(table: Table, name: str, missing: str = "error") -> pd.Series
 
 
 def _refuse_missing(table: Table, nodes: list[int], X: pd.DataFrame) -> None:
-    if any(column.hasnans for _, column in X.items()):
-        absent = X.isna().to_numpy()
+    absent = X.isna().to_numpy()
+    if absent.any():
         incomplete = absent.any(axis=1)
         row = int(incomplete.argmax())
         raise InputError(

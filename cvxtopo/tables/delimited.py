@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -11,7 +12,6 @@ import charset_normalizer
 import clevercsv
 import pandas as pd
 
-from cvxtopo import progress
 from cvxtopo.errors import InputError
 from cvxtopo.names import fold
 from cvxtopo.tables.cells import MISSING, decimal_mark, text_of
@@ -27,9 +27,6 @@ DELIMITERS = ",;\t| "
 # clevercsv is slow on long samples.
 CHARACTERS_FOR_DELIMITER = 10_000
 LINES_FOR_DELIMITER = 8
-# Each chunk costs pandas some milliseconds of set-up, and gives the progress bar a step.
-CELLS_PER_CHUNK = 4_000_000
-FEWEST_ROWS_PER_CHUNK = 1000
 _MISSING = [*MISSING, *map(str.upper, MISSING), "NaN"]
 
 
@@ -47,8 +44,10 @@ def read_delimited(
             layout = locate(head, header_row, text_columns)
             _make_room_for_row_names(head, layout)
             mark = decimal or decimal_mark(layout.numbers(head), semicolons=delimiter == ";")
+            # pandas is faster given the file's name, but then loses rows that end in a bare carriage return.
+            source = path.resolve() if path.is_file() and text.newlines in ("\n", "\r\n") else text
             text.seek(0)
-            body = _body(text, head, layout, delimiter, mark, text_columns)
+            body = _body(source, text.encoding, head, layout, delimiter, mark, text_columns)
     except UnicodeDecodeError as error:
         raise InputError(f"the text is not all {error.encoding}; save the file as UTF-8") from None
     except (csv.Error, pd.errors.ParserError) as error:
@@ -103,7 +102,8 @@ def _make_room_for_row_names(head: list[list[str]], layout: Layout) -> None:
 
 
 def _body(
-    text: TextIO,
+    source: Path | TextIO,
+    encoding: str,
     head: list[list[str]],
     layout: Layout,
     delimiter: str,
@@ -118,23 +118,26 @@ def _body(
     width = max(expected, *map(len, head[layout.start :])) + 1
     # The first column keeps its "NaN" as text, which tells a row of missing values from an empty row.
     missing = {column: [""] if column in as_objects or not column else _MISSING for column in range(width)}
-    chunks = pd.read_csv(
-        text,
-        sep=r"\s+" if delimiter == " " else delimiter,
-        header=None,
-        names=range(width),
-        index_col=False,
-        skiprows=layout.start,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        decimal=decimal,
-        dtype=dict.fromkeys(as_objects, object),
-        keep_default_na=False,
-        na_values=missing | {column: [""] for column in range(expected, width)},
-        low_memory=False,
-        chunksize=max(FEWEST_ROWS_PER_CHUNK, CELLS_PER_CHUNK // width),
-    )
-    body = pd.concat(progress.track(chunks, "reading"))
+    with warnings.catch_warnings():
+        # Words among numbers, and overlong rows, get messages of our own.
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        warnings.simplefilter("ignore", pd.errors.ParserWarning)
+        body = pd.read_csv(
+            source,
+            encoding=encoding,
+            compression=None,
+            sep=r"\s+" if delimiter == " " else delimiter,
+            header=None,
+            names=range(width),
+            index_col=False,
+            skiprows=layout.start,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            decimal=decimal,
+            dtype=dict.fromkeys(as_objects, object) or None,
+            keep_default_na=False,
+            na_values=missing | {column: [""] for column in range(expected, width)},
+        )
     if len(overlong := body.iloc[:, expected:].dropna(how="all")):
         raise InputError(
             f"row {layout.start + 1 + overlong.index[0]} has more than the expected {expected} fields; "

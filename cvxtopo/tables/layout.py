@@ -12,7 +12,7 @@ from cvxtopo.tables.cells import either_number_in, text_of
 
 # The layout is judged from the top of the file: this many rows, or fewer if they are very wide.
 HEAD_ROWS = 300
-HEAD_CELLS = 20_000
+HEAD_CELLS = 10_000
 FEWEST_HEAD_ROWS = 20
 # A row of distinct whole numbers is taken for names if this share of the cells below have fractions.
 MOSTLY = 0.9

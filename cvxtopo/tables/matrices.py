@@ -9,7 +9,7 @@ import pandas as pd
 from cvxtopo.arrays import Array
 from cvxtopo.errors import DataWarning, InputError
 from cvxtopo.graph import Graph
-from cvxtopo.names import fold, locate, node_names
+from cvxtopo.names import fold, listed, locate, node_names
 from cvxtopo.output import FilePath, unescaped
 from cvxtopo.tables.cells import number_in, text_of
 from cvxtopo.tables.files import read_table
@@ -36,6 +36,10 @@ def read_anchors(path: FilePath, nodes: Sequence[str], *, decimal: str | None = 
                     "a table of anchors needs the column 'weight'; a weight of 0 forbids an edge"
                 )
             return edges
+        if "weight" in {*map(fold, table.names or ())} - {*map(fold, nodes)}:
+            raise InputError(
+                f"expected the columns source, target and weight, not {listed(table.names or ())}"
+            )
         labels, table = split_row_names(table)
         values = _numbers(table)
         if table.names is None or _are_positions(table.names, nodes):

@@ -72,7 +72,7 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
     if column < table.row_names or (table.names and not name and not any(table.names[:column])):
         return "row names"
     if table.holds_text(column):
-        first = table.cells.iloc[:, column].dropna().iloc[0]
+        first = table.column(column).dropna().iloc[0]
         if _MEASURE.fullmatch(text_of(first)):
             raise InputError(
                 f"column {table.title(column)} has values such as {first!r}; "
@@ -101,7 +101,7 @@ def _reason_to_leave_out(table: Table, column: int) -> str | None:
 
 
 def _goes_up_and_down(table: Table, column: int) -> bool:
-    top = table.cells.iloc[:_ROWS_GLANCED_AT, column].to_numpy()
+    top = table.column(column).to_numpy()[:_ROWS_GLANCED_AT]
     return top.dtype.kind == "f" and bool((np.diff(top) > 0).any() and (np.diff(top) < 0).any())
 
 
@@ -125,9 +125,10 @@ def without_footer(table: Table, *, totals: bool = True) -> Table:
 
 
 def _is_remark(table: Table, row: int) -> bool:
-    """Words in the first cell and nothing else. A date there marks a sample with missing values."""
+    """Words in the first cell and nothing else. A date or a column's name there labels a row of gaps."""
     first, *rest = map(text_of, table.cells.iloc[row])
-    return number_in(first, table.decimal) is None and not first[:1].isdigit() and not any(rest)
+    is_label = first[:1].isdigit() or first in (table.names or ())[1:]
+    return number_in(first, table.decimal) is None and not is_label and not any(rest)
 
 
 def _is_total(table: Table, row: int) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,7 @@ class Table:
     notes: tuple[str, ...] = ()
     row_names: int = 0
     """How many leading columns the file itself marks as labels."""
+    _columns: dict[int, pd.Series] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_sheet(cls, head: list[list[Any]], layout: Layout, body: pd.DataFrame, **decimal: Any) -> Self:
@@ -43,6 +44,9 @@ class Table:
         table = cls(body.set_axis(range(layout.start + 1, layout.start + 1 + len(body))), names, **decimal)
         used_rows, used_columns = np.zeros(len(body), dtype=bool), []
         for column in range(table.width):
+            if table.name(column) and used_rows.all():
+                used_columns.append(column)
+                continue
             filled = table.is_filled(column)
             used_rows |= filled
             marked = any(text_of(cell) for row in head[layout.start :] for cell in row[column : column + 1])
@@ -60,6 +64,12 @@ class Table:
     @property
     def width(self) -> int:
         return self.cells.shape[1]
+
+    def column(self, column: int) -> pd.Series:
+        """The column's cells. Each is looked at several times, and pandas is slow to hand it out."""
+        if column not in self._columns:
+            self._columns[column] = self.cells.iloc[:, column]
+        return self._columns[column]
 
     def name(self, column: int) -> str:
         """The column's name, or "" if it has none."""
@@ -86,14 +96,14 @@ class Table:
 
     def labels(self, column: int) -> list[str]:
         """The column as text, with "" for an empty cell."""
-        codes, distinct = pd.factorize(self.cells.iloc[:, column])
+        codes, distinct = pd.factorize(self.column(column))
         return np.array([*map(text_of, distinct), ""], dtype=object)[codes].tolist()
 
     def is_filled(self, column: int) -> Mask:
         """Which cells hold anything at all."""
-        cells = self.cells.iloc[:, column]
+        cells = self.column(column)
         if self._is_stored_as_numbers(column):
-            return cells.notna().to_numpy()
+            return ~pd.isna(cells.array)
         blank = [isinstance(cell, str) and not cell.strip() for cell in cells.tolist()]
         return cells.notna().to_numpy() & ~np.array(blank, dtype=bool)
 
@@ -101,14 +111,14 @@ class Table:
         """Whether the column holds words or dates, as opposed to numbers with a stray word among them."""
         if self._is_stored_as_numbers(column):
             return False
-        cells = self.cells.iloc[:, column].dropna().iloc[:CELLS_JUDGED]
+        cells = self.column(column).dropna().iloc[:CELLS_JUDGED]
         parsed = [number_in(cell, self.decimal) for cell in cells]
         numbers = [number for number in parsed if number is not None and not np.isnan(number)]
         return parsed.count(None) > len(numbers) and all(number.is_integer() for number in numbers)
 
     def numbers(self, column: int) -> Array:
         """The column as floats, with NaN for missing values. Text or infinity is an error."""
-        cells = self.cells.iloc[:, column]
+        cells = self.column(column)
         if self._is_stored_as_numbers(column):
             numbers = cells.to_numpy(dtype=float, na_value=np.nan)
         else:
@@ -117,8 +127,13 @@ class Table:
             raise InputError(f"{self.where(int(np.isinf(numbers).argmax()), column)} is infinite")
         return numbers
 
+    def series(self, column: int) -> pd.Series:
+        """`numbers` by row in the file. A column of floats is shared, since a copy may fill the memory."""
+        numbers, cells = self.numbers(column), self.column(column)
+        return cells if cells.dtype == np.float64 else pd.Series(numbers, cells.index, copy=True)
+
     def _is_stored_as_numbers(self, column: int) -> bool:
-        return self.cells.iloc[:, column].dtype.kind in "iuf"
+        return self.column(column).dtype.kind in "iuf"
 
     def _parse(self, cells: pd.Series, column: int) -> Array:
         """pandas converts the plain cells quickly; each other spelling is read once."""
