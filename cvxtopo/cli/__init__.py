@@ -1,5 +1,8 @@
 """The `cvxtopo` command. NumPy and everything heavier load only once a command runs."""
 
+import atexit
+import gc
+
 import click
 
 from cvxtopo.cli.console import Commands
@@ -7,6 +10,9 @@ from cvxtopo.cli.directed import directed
 from cvxtopo.cli.exchange import check, corpus, solve
 from cvxtopo.cli.simulate import simulate
 from cvxtopo.cli.undirected import undirected
+
+# Imports create most objects of a short run, and no garbage. Searching them, even at exit, is wasted.
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 @click.group(
@@ -18,3 +24,5 @@ from cvxtopo.cli.undirected import undirected
 @click.version_option(package_name="cvxtopo")
 def main() -> None:
     """Recover a network's topology from data, and check solvers against certified answers."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)

@@ -46,7 +46,8 @@ def _packed(nx: ModuleType, links: Any) -> dict[str, Array]:
         ::-1
     ]
     width = _PAGE_SLACK * np.sqrt(len(links))
-    places, left, top, height = {}, 0.0, 0.0, 0.0
+    places: dict[str, Array] = {}
+    left = top = height = 0.0
     for part in parts:
         side = np.sqrt(len(part))
         if left + side > width:

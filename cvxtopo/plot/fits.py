@@ -48,7 +48,8 @@ def convergence(estimator: Any) -> Figure:
 
 def penalty_path(estimator: Any) -> Figure:
     """The number of edges and the selection score along the penalties tried, with the choice marked."""
-    path = _fitted(estimator, "path_", "it scanned no penalties")
+    advice = "it scanned no penalties. That needs lam left open, or a selection such as 'ebic'"
+    path = _fitted(estimator, "path_", advice)
     penalty, *others = [name for name in ("alpha", "lam", "beta") if name in path]
     figure, axes = panels(2, *_PANEL)
     lines = list(path.groupby(others[0])) if others else [(None, path)]

@@ -11,7 +11,7 @@ from cvxtopo.problems.rows import RowLasso, RowProblem, RowRobust
 from cvxtopo.problems.solution import Solution
 from cvxtopo.verification.evidence import Diagnosis, Failure
 
-_NEIGHBOURS = {
+_NEIGHBOURS: dict[type[Problem], tuple[type[Problem], str]] = {
     RowRobust: (RowLasso, "the residuals are squared, as in RowLasso"),
     RowLasso: (RowRobust, "the fit sums absolute residuals, as in RowRobust"),
     SparsePrecision: (LaplacianPrecision, "C may not be positive off the diagonal, as in LaplacianPrecision"),
