@@ -262,6 +262,11 @@ def test_an_anchor_the_wrong_way_round_leaves_finite_weights_and_unsettled_edges
         assert not bent["direction_settled"].any()
 
 
+@unsettled
+def test_ties_at_a_detection_limit_do_not_pass_for_sharp_inputs():
+    assert average_precision(fit(np.maximum(DATA.X, -0.5)).A_, A) > 0.85
+
+
 def test_a_volatility_that_all_inputs_share_identifies_nothing():
     rng = np.random.default_rng(0)
     with pytest.raises(ct.NotIdentifiableError, match="only one segment"):
@@ -284,6 +289,11 @@ def test_a_constant_confounder_is_cancelled(confounder):
     assert found.model_.confounder
     assert edge_f1(found.A_, A) > 0.93
     assert nmse(found.A_, A) < nmse(fit(X, data.segments, confounder=False).A_, A) / 20
+
+
+def test_exact_covariances_with_a_confounder_give_the_graph():
+    found = ct.LikelihoodSEM().fit_covariance(DATA.exact_covariances + 1, n_samples=np.inf)
+    assert nmse(found.A_, A) < 1e-10
 
 
 @unsettled

@@ -15,7 +15,7 @@ from cvxtopo.directed.likelihood.fitting import choose_edges
 from cvxtopo.directed.likelihood.information import edge_variances
 from cvxtopo.directed.likelihood.report import ChosenModel, segment_table, verdict
 from cvxtopo.directed.likelihood.search import Selection
-from cvxtopo.directed.likelihood.separation import settled_directions
+from cvxtopo.directed.likelihood.separation import otherwise_separated, settled_directions
 from cvxtopo.directed.segments import Segments
 from cvxtopo.errors import InputError, NotIdentifiableError
 from cvxtopo.samples import square_by_name
@@ -127,7 +127,7 @@ class LikelihoodSEM(DirectedEstimator):
             columns=frequency | {"direction_settled": settled},
             notes=(str(self.model_), verdict(self.segment_fit_)),
             segments=choice.kept,
-            separated=None if model.shapes is None else model.shapes.separated,
+            separated=otherwise_separated(model),
             dense=None if model.segments.proportional and model.shapes is None else model.diagonalizer,
         )
 

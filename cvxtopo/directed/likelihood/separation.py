@@ -20,6 +20,13 @@ def separated_pairs(model: Model, point: Point) -> Mask:
     return separated
 
 
+def otherwise_separated(model: Model) -> Mask | None:
+    """The inputs that the model tells from all others, if it has other means than the Gaussian fit."""
+    if model.confounded:
+        return np.asarray(separated_pairs(model, model.dense).sum(axis=1) == len(model.G) - 1)
+    return None if model.shapes is None else model.shapes.separated
+
+
 def changes_are_slight(model: Model) -> bool:
     """Whether, for a typical pair of inputs, a ratio of variances per segment is not worth BIC's price."""
     statistic, freedom = _separation_test(model, model.dense)

@@ -15,12 +15,15 @@ from sklearn.exceptions import ConvergenceWarning
 from cvxtopo.arrays import Array
 from cvxtopo.directed.likelihood.gaussian import GaussianPoint
 from cvxtopo.directed.likelihood.model import Model
+from cvxtopo.directed.likelihood.pollution import LEAST_SEGMENTS_TO_OUTVOTE
 from cvxtopo.directed.likelihood.separation import changes_are_slight
 from cvxtopo.directed.likelihood.shaped import Shapes, fit_shapes, parted, thinned
 from cvxtopo.directed.segments import Segments
 
 _MOST_PASSES = 5
 _ICA_STEPS = 30
+# Densities are given up if they leave the inputs this many times more correlated than the Gaussian fit.
+_WORSE_FIT = 2.0
 # Densities are refitted while unmixing makes the inputs this much sharper.
 _SHARPENING = 1.1
 
@@ -32,7 +35,9 @@ def with_densities(model: Model, serial: float, *, insist: bool) -> Model:
         merged = replace(Model.gaussian(_merged(model.segments)), fixed_dispersion=model.dispersion)
         # Slight changes leave the Gaussian rows mixed, and mixtures look Gaussian; so look twice.
         if shapes.theta.any() or _shapes(model, merged.G, serial, insist).theta.any():
-            model, shapes = merged, _shapes(merged, merged.G, serial, True)
+            merged_shapes = _shapes(merged, merged.G, serial, True)
+            if merged_shapes.theta.any():
+                model, shapes = merged, merged_shapes
     best = _unmixed(model, shapes, serial)
     if model.segments.proportional and _n_separated(best) < len(model.G):
         # Strong edges leave the whitened columns so mixed that no density shows the way.
@@ -41,7 +46,9 @@ def with_densities(model: Model, serial: float, *, insist: bool) -> Model:
             start = replace(model, G=_independent_components(samples, model.G))
             other = _unmixed(start, _shapes(start, start.G, serial, True), serial)
             best = max(best, other, key=_n_separated)
-    return best
+    # Ties, as at a detection limit, make the raw columns look like very sharp inputs, though correlated.
+    can_judge = len(model.segments.lengths) >= LEAST_SEGMENTS_TO_OUTVOTE and not model.segments.proportional
+    return model if can_judge and not insist and best.dispersion > _WORSE_FIT * model.dispersion else best
 
 
 def _n_separated(model: Model) -> int:
