@@ -9,7 +9,9 @@ from scipy.linalg import expm, sqrtm
 import cvxtopo as ct
 from cvxtopo import simulate
 from cvxtopo.problems.dilat_objective import DiLatObjective
+from cvxtopo.undirected.acceleration.newton import newton_guess
 from cvxtopo.undirected.acceleration.rotation import cheapest_factor
+from cvxtopo.undirected.ccp import Iterate
 
 PLAIN_STEPS_WARN = pytest.mark.filterwarnings("ignore::cvxtopo.ConvergenceWarning")
 seeds = st.integers(0, 10_000)
@@ -136,6 +138,31 @@ def test_any_start_descends_to_stationarity(seed, n_latent, n_samples):
     assert fit.converged_
     assert (np.diff(fit.history_["objective"]) <= 1e-10).all()
     assert ct.check_dilat(np.cov(X.T, bias=True), T, 0.1, 0.1, fit.sparse_precision_, fit.B_).status == "pass"
+
+
+def test_newton_steps_return_to_a_disturbed_minimum():
+    data = small_data()
+    fit, S = ct.DiLatGGM(data.theta2, 0.05, 0.05, tol=1e-9).fit(data.X), np.cov(data.X.T, bias=True)
+    objective = DiLatObjective(S, data.theta2, np.full((8, 8), 0.05), 0.05)
+    W = fit.W_ * np.random.default_rng(0).uniform(0.9, 1.1, fit.W_.shape)
+    start = Iterate(fit.sparse_precision_, W @ objective.theta2_inverse, W)
+    guess = newton_guess(objective, start, np.clip(fit.covariance_ - S, -0.05, 0.05), 1e-10)
+    assert np.abs(W - fit.W_).max() > 0.01
+    np.testing.assert_allclose(guess.W, fit.W_, atol=1e-6)
+    np.testing.assert_array_equal(guess.C != 0, fit.sparse_precision_ != 0)
+
+
+def test_acceleration_can_trade_a_factor_for_one_that_the_start_lacks():
+    rng = np.random.default_rng(0)
+    weak, strong = np.kron(np.eye(2), np.ones(5))
+    X = rng.normal(size=(2000, 10)) + rng.normal(size=(2000, 2)) @ [0.8 * weak, 2 * strong]
+    plain, quick = (
+        ct.DiLatGGM([[1.0]], 0.1, 0.05, init=0.3 * weak[:, None], accelerate=accelerate, tol=1e-3).fit(X)
+        for accelerate in (False, True)
+    )
+    assert np.abs(plain.B_[:5]).min() > np.abs(plain.B_[5:]).max()
+    assert np.abs(quick.B_[5:]).min() > np.abs(quick.B_[:5]).max()
+    assert quick.history_["objective"].iloc[-1] < plain.history_["objective"].iloc[-1]
 
 
 def test_without_a_group_penalty_a_trace_weight_gives_lvggm():

@@ -159,6 +159,25 @@ def test_hard_inputs_give_the_same_certified_fit_on_both_paths(name, kind):
     assert np.linalg.eigvalsh(fast.precision_)[0] > 0
 
 
+def test_em_takes_a_singular_covariance_on_many_scales():
+    samples = np.random.default_rng(0).normal(size=(7, 10)) * np.geomspace(1, 1000, 10)
+    fit = ct.EMGLasso(0.01, 2, tol=0.05).fit(samples)
+    assert fit.converged_
+    assert fit.history_["objective"].iloc[-1] < ct.GLasso(0.01).fit(samples).history_["objective"].iloc[-1]
+
+
+def test_two_samples_are_too_few_to_choose_edges():
+    with pytest.raises(ct.InputError, match="give at least 3"):
+        ct.GLasso().fit(X[:2])
+
+
+@every_estimator
+def test_a_warm_start_on_other_nodes_starts_afresh(make):
+    fewer = X.iloc[:, :5]
+    again = make(0.1, warm_start=True).fit(X).fit(fewer)
+    np.testing.assert_array_equal(again.precision_, make(0.1).fit(fewer).precision_)
+
+
 @every_estimator
 def test_columns_at_fault_are_named(make):
     with pytest.raises(ct.InputError, match="'flat'"):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.covariance import graphical_lasso
 
 import cvxtopo as ct
@@ -133,8 +134,10 @@ def test_the_default_tells_factors_from_edges(estimator, C, rank):
 def test_the_default_splits_an_exact_covariance_into_its_parts(estimator, solver):
     C, links = chain(12), np.random.default_rng(0).normal(size=(12, 2))
     links *= 0.9 / np.linalg.norm(np.linalg.solve(np.linalg.cholesky(C), links), 2)
-    fit = estimator.set_params(solver=solver).fit_covariance(
-        np.linalg.inv(C - links @ links.T), n_samples=np.inf
+    fit = (
+        clone(estimator)
+        .set_params(solver=solver)
+        .fit_covariance(np.linalg.inv(C - links @ links.T), n_samples=np.inf)
     )
     assert fit.history_["gap"].iloc[-1] <= 1e-8
     assert jaccard_error(fit.sparse_precision_, C) == 0

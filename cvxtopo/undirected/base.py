@@ -122,7 +122,8 @@ class UndirectedEstimator(GraphEstimator, ABC):
         if self.selection not in SELECTIONS:
             raise InputError(f"selection must be one of {', '.join(SELECTIONS)}, not {self.selection!r}")
         if start is None:
-            start = self if self.warm_start and hasattr(self, "precision_") else self.init
+            same_nodes = hasattr(self, "graph_") and self.graph_.nodes == data.names
+            start = self if self.warm_start and same_nodes else self.init
         with blas_threads_for(len(data.S)):
             if self._has_no_penalty():
                 require_variation(np.diag(data.S), data.names)

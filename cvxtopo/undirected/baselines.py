@@ -124,7 +124,9 @@ class LVGGM(_ConvexEstimator):
         require_usable(self.solver, len(data.S))
         # A gap is of second order in the stationarity residual.
         tol = (HAND_CODED_GAP if self.tol is None else positive("tol", self.tol)) ** 0.5
-        return by_rank_search(data, None, OuterLoop.checked(self.solver, tol, self.max_iter, accelerate=True))
+        glasso = ConvexMethod(SparsePrecision, self.solver, tol=self.tol, max_iter=self.max_iter)
+        loop = OuterLoop.checked(self.solver, tol, self.max_iter, accelerate=True)
+        return by_rank_search(data, None, glasso, loop)
 
     def _latent_grid(self, data: Observations) -> Sequence[float]:
         unit = typical_variance(data.S) * noise_level(data.n_samples) * len(data.S) ** 0.5

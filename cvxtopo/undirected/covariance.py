@@ -53,11 +53,19 @@ class Observations:
     def require_distinct_columns(self) -> None:
         """Refuse columns whose dependence makes an unpenalised edge infinitely strong."""
         if self.n_samples > len(self.S):
-            require_full_rank(self.S, self.names, self.n_samples)
-            return
+            require_full_rank(self.S, self.names)
+        else:
+            self.require_no_copies()
+
+    def require_no_copies(self) -> None:
+        """Refuse a column that is a multiple of another."""
+        if self.n_samples <= 2:
+            raise InputError(
+                "with two samples every pair of columns is perfectly correlated; give at least 3"
+            )
         overlap = np.abs(np.triu(unit_diagonal(self.S), 1))
         pair = np.unique(np.unravel_index(overlap.argmax(), overlap.shape))
-        require_full_rank(self.S[np.ix_(pair, pair)], [self.names[i] for i in pair], self.n_samples)
+        require_full_rank(self.S[np.ix_(pair, pair)], [self.names[i] for i in pair])
 
     def covariance_of_rows(self, rows: Indices) -> Array:
         """`S` as it would be from these rows alone, in the same units."""

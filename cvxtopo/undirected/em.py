@@ -12,7 +12,7 @@ from cvxtopo.solving import Solver
 from cvxtopo.undirected.ccp import Iterate, Step, solve_step
 
 # Too small to move the answer, this weight on the links bounds an M-step on a singular covariance.
-BOUNDING_LINK_WEIGHT = 1e-9
+_BOUNDING_LINK_WEIGHT = 1e-9
 # L takes this share of a node's entry of C only when a hidden node nearly copies that node.
 _MERGED_SHARE = 0.8
 
@@ -36,13 +36,13 @@ def maximised(
     return solve_step(SparsePrecision(joint, weights), solver, gap, {"C": start})
 
 
-def em_step(objective: DiLatObjective, solver: Solver, link_weight: float) -> Step:
-    """Yuan's step, where `theta2 = I`. Links to latent nodes get the unit-free `link_weight`."""
+def em_step(objective: DiLatObjective, solver: Solver) -> Step:
+    """Yuan's step, where `theta2 = I`."""
     size, identity = len(objective.S), objective.theta2
 
     def step(point: Iterate, gap: float) -> Iterate:
         joint = joint_covariance(objective.S, identity, point.B)
-        weights = link_weight * np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
+        weights = _BOUNDING_LINK_WEIGHT * np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
         weights[:size, :size] = objective.alpha
         solution = maximised(joint, weights, identity, point, solver, gap)
         precision = solution.values["C"]

@@ -15,8 +15,9 @@ from cvxtopo.problems.precision import SparsePrecision
 from cvxtopo.solving import Solver
 from cvxtopo.undirected.base import UndirectedEstimator
 from cvxtopo.undirected.ccp import gap_for, solve_step
+from cvxtopo.undirected.convex_method import ConvexMethod
 from cvxtopo.undirected.covariance import Observations
-from cvxtopo.undirected.em import BOUNDING_LINK_WEIGHT, em_step, merged_nodes
+from cvxtopo.undirected.em import em_step, merged_nodes
 from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
 from cvxtopo.undirected.penalty_selection import Choice
@@ -32,7 +33,6 @@ _SAMPLES_PER_LATENT_NODE = 20
 @dataclass(frozen=True)
 class _EMMethod:
     penalize_diagonal: bool | None
-    link_weight: float
     loop: OuterLoop
 
     def __call__(self, S: Array, alpha: Any, latent: Any, start: Any) -> Fit:
@@ -50,7 +50,7 @@ class _EMMethod:
             if start is None
             else from_init(start, problem, objective)
         )
-        return self.loop.run(objective, em_step(objective, self.loop.solver, self.link_weight), point)
+        return self.loop.run(objective, em_step(objective, self.loop.solver), point)
 
 
 def _checked_count(n_latent: Any, n_nodes: int, solver: Solver) -> int:
@@ -107,12 +107,10 @@ class EMGLasso(UndirectedEstimator):
         self.random_state = random_state
 
     def _method(self, data: Observations, *, rough: bool = False) -> Method:
-        few_samples = data.n_samples <= len(data.S)
-        if few_samples and self.n_latent != 0:
-            data.require_distinct_columns()
-        return _EMMethod(
-            self.penalize_diagonal, few_samples * BOUNDING_LINK_WEIGHT, OuterLoop.of(self, rough=rough)
-        )
+        # One hidden node can take over the edge between two copies, and make it infinitely strong.
+        if self.n_latent != 0 and not self.penalize_diagonal:
+            data.require_no_copies()
+        return _EMMethod(self.penalize_diagonal, OuterLoop.of(self, rough=rough))
 
     def _latent_grid(self, data: Observations) -> Sequence[int]:
         most = min(len(data.S) / _NODES_PER_LATENT_NODE, data.n_samples / _SAMPLES_PER_LATENT_NODE)
@@ -120,7 +118,8 @@ class EMGLasso(UndirectedEstimator):
 
     def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
         rank = None if self.n_latent is None else _checked_count(self.n_latent, len(data.S), self.solver)
-        choice = by_rank_search(data, rank, OuterLoop.of(self))
+        plain = ConvexMethod(SparsePrecision, self.solver)
+        choice = by_rank_search(data, rank, plain, OuterLoop.of(self))
         return replace(choice, latent=choice.fit.rank if rank is None else rank)
 
     def _record_more(self, fit: Fit, names: Sequence[str]) -> tuple[str, ...]:

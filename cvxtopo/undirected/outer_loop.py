@@ -19,6 +19,8 @@ from cvxtopo.undirected.fit import Fit
 _MOST_PLAIN_STEPS = 10_000
 _MOST_ACCELERATED_STEPS = 20
 _MOST_CALLABLE_STEPS = 1000
+# Enough to score a point of a grid.
+_ROUGH_STATIONARITY = 0.01
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class OuterLoop:
         loop = cls.checked(
             estimator.solver, estimator.tol, estimator.max_iter, accelerate=estimator.accelerate
         )
-        return replace(loop, max_iter=1) if rough and loop.accelerate and not callable(loop.solver) else loop
+        if rough and loop.accelerate and not callable(loop.solver):
+            return replace(loop, max_iter=1, tol=max(loop.tol, _ROUGH_STATIONARITY))
+        return loop
 
     def run(self, objective: DiLatObjective, step: Step, start: Iterate) -> Fit:
         if callable(self.solver):

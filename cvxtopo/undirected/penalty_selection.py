@@ -217,7 +217,9 @@ def _fit_at(scan: Scan, point: PathPoint) -> Fit:
     """Walks the path again, which spares memory and leads a non-convex method to the same fit."""
     fits = along_path(scan.method, scan.data.S, scan.alphas, point.latent)
     fit = next(fit for alpha, fit in zip(scan.alphas, fits, strict=False) if np.all(alpha == point.alpha))
-    return fit if fit.converged else scan.final_method(scan.data.S, point.alpha, point.latent, fit.warm)
+    if scan.final_method == scan.method:
+        return fit
+    return scan.final_method(scan.data.S, point.alpha, point.latent, fit.warm)
 
 
 def _count_rows(scan: Scan, rule: str, *, least: int) -> int:

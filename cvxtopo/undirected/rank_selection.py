@@ -13,13 +13,13 @@ from cvxtopo import progress
 from cvxtopo.arrays import Array
 from cvxtopo.problems.definite import unit_diagonal
 from cvxtopo.problems.dilat_objective import DiLatObjective
-from cvxtopo.problems.precision import LatentPrecision, SparsePrecision
+from cvxtopo.problems.precision import LatentPrecision
 from cvxtopo.undirected.ccp import Iterate
 from cvxtopo.undirected.convex_method import ConvexMethod
 from cvxtopo.undirected.covariance import Observations
-from cvxtopo.undirected.em import BOUNDING_LINK_WEIGHT, em_step, merged_nodes
+from cvxtopo.undirected.em import em_step, merged_nodes
 from cvxtopo.undirected.factor_refit import Factored, refitted
-from cvxtopo.undirected.fit import edges_of, latent_parameter_count
+from cvxtopo.undirected.fit import Method, edges_of, latent_parameter_count
 from cvxtopo.undirected.outer_loop import OuterLoop
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, plain_alpha, usable_count
 from cvxtopo.undirected.refit_selection import bounding_weight, by_refit, strongest_edges, support_weights
@@ -39,10 +39,13 @@ _FIRST_SAMPLE_COUNT, _SAMPLE_GROWTH = 500, 3
 _NEGLIGIBLE_SCORE = 0.1
 
 
-def by_rank_search(data: Observations, rank: int | None, loop: OuterLoop) -> Choice:
-    """The best refit of the given `rank`, or of any. `loop` recomputes it by certified EM steps."""
+def by_rank_search(data: Observations, rank: int | None, glasso: Method, loop: OuterLoop) -> Choice:
+    """The best refit of the given `rank`, or of any.
+
+    `glasso` fits the graph without hidden nodes. `loop` recomputes one with them, by certified EM steps.
+    """
     n = usable_count(data.n_samples)
-    plain = by_refit(data, ConvexMethod(SparsePrecision, loop.solver))
+    plain = by_refit(data, glasso)
     if rank == 0:
         return Choice(plain.fit.without_latent_nodes(), None, None, plain.notes)
     search = _Search(data.S + bounding_weight(len(data.S), n) * np.eye(len(data.S)), n, plain.fit.C)
@@ -53,7 +56,7 @@ def by_rank_search(data: Observations, rank: int | None, loop: OuterLoop) -> Cho
     edges = edges_of(best.C)
     B = (best := refitted(search.R, edges, best.rank, best.C, least_gain=0)).B
     objective = DiLatObjective(search.R, np.eye(best.rank), support_weights(edges, np.inf), 0)
-    step = em_step(objective, loop.solver, BOUNDING_LINK_WEIGHT)
+    step = em_step(objective, loop.solver)
     fit = replace(loop, accelerate=False).run(objective, step, Iterate(best.C, B, B))
     return Choice(fit, None, None, (note,))
 
@@ -79,10 +82,10 @@ class _Search:
         tried: set[int] = set()
         proposals = list(self._proposals()) if self.largest_rank else []
         for C in proposals:
-            if rank := self._evident_rank(C):
+            for rank in self._evident_ranks(C):
                 best = min(best, self._searched(C, rank), key=self._standing)
         for _ in progress.track(range(self.largest_rank), "ranks"):
-            near = (best.rank + change for change in (0, -1, 1, -2))
+            near = (best.rank + change for change in (0, -1, 1, -2, 2))
             untried = [rank for rank in near if 0 < rank <= self.largest_rank and rank not in tried]
             if not untried:
                 break
@@ -102,12 +105,16 @@ class _Search:
             start = fit.warm
             yield fit.C * pairs
 
-    def _evident_rank(self, C: Array) -> int:
-        """How many hidden nodes would earn their price even if C stayed as it is."""
+    def _evident_ranks(self, C: Array) -> set[int]:
+        """How many hidden nodes would earn their price if C stayed, and how many of those stand out."""
         if (point := Factored.at(self.R, C, self.largest_rank)) is None:
-            return 0
-        gains = self.n_samples * (point.strengths - 1 - np.log(point.strengths))[::-1]
-        return int(np.sum(gains > (len(C) - np.arange(len(gains))) * np.log(self.n_samples)))
+            return set()
+        strengths, n = point.strengths[::-1], self.n_samples
+        prices = (len(C) - np.arange(len(strengths))) * np.log(n)
+        paying = strengths[n * (strengths - 1 - np.log(strengths)) > prices]
+        if not paying.size:
+            return set()
+        return {len(paying), int(np.argmax(paying / np.append(paying[1:], 1))) + 1}
 
     def _best_from(self, starts: list[Array], rank: int) -> Factored:
         """The best of the searches from these sparse parts, and from one without edges."""

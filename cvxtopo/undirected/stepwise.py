@@ -6,12 +6,10 @@ An edge stays if that average exceeds its price.
 """
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from cvxtopo import progress
-from cvxtopo.arrays import Array, Indices, Mask
-from cvxtopo.samples import COLLINEAR_VARIANCE_SHARE
+from cvxtopo.arrays import Array, Mask
 
 # The prior mean square of an edge's partial correlation. BIC takes 1, and so misses weak edges.
 EDGE_VARIANCE = 0.3
@@ -34,7 +32,9 @@ def price_of_edges(n_edges: int, n_nodes: int, n_samples: float) -> float:
 
 def improved(edges: Mask, R: Array, n_samples: float, *, positive: bool = False) -> Mask:
     """Edges near `edges` that no single change improves. `positive` allows only such partial correlations."""
-    edges, size = edges.copy(), len(R)
+    from cvxtopo.undirected.edge_tests import update_gains  # fits with given penalties need not load numba
+
+    edges, size, R = edges.copy(), len(R), np.require(R, requirements="CW")
     # gains[i, j]: how much better node i's regression is after edge (i, j) is switched.
     gains = np.empty((size, size))
     stale, sizes_priced = np.arange(size), set()
@@ -45,8 +45,7 @@ def improved(edges: Mask, R: Array, n_samples: float, *, positive: bool = False)
         best = np.zeros(size, dtype=np.intp)
         profit, unsure = np.zeros(size), np.arange(size)
         for _ in progress.track(range(size * size), "testing edges"):
-            for node in stale.tolist():
-                gains[node] = _gains(R, node, np.flatnonzero(edges[node]), n_samples, positive)
+            update_gains(gains, R, edges, stale, float(n_samples), most_neighbours(n_samples), positive)
             for first in range(0, len(unsure), _BLOCK):
                 rows = unsure[first : first + _BLOCK]
                 profits = (gains[rows] + gains.take(rows, axis=1).T) / 2 - price
@@ -64,30 +63,6 @@ def improved(edges: Mask, R: Array, n_samples: float, *, positive: bool = False)
                 break
         n_edges = int(np.count_nonzero(edges)) // 2
     return edges
-
-
-def _gains(R: Array, node: int, neighbours: Indices, n_samples: float, positive: bool) -> Array:
-    """Twice the log-likelihood ratio of switching each other node in this node's regression."""
-    variance, covariance = R.diagonal(), R[node]
-    freedom = n_samples - len(neighbours) - 2.5  # Bartlett's correction for small samples
-    if neighbours.size:
-        rows = R[neighbours]
-        block = rows[:, neighbours] + COLLINEAR_VARIANCE_SHARE * np.eye(len(neighbours))
-        root = lapack.dtrtri(lapack.dpotrf(block, lower=True)[0], lower=True)[0]
-        whitened = root @ rows
-        variance = variance - np.einsum("ij,ij->j", whitened, whitened)
-        covariance = covariance - whitened[:, node] @ whitened
-    residual = max(variance[node], COLLINEAR_VARIANCE_SHARE)
-    explained = covariance**2 / (residual * np.maximum(variance, COLLINEAR_VARIANCE_SHARE))
-    gains = -freedom * np.log(np.maximum(1 - explained, COLLINEAR_VARIANCE_SHARE))
-    barred = (variance <= COLLINEAR_VARIANCE_SHARE) | (len(neighbours) >= most_neighbours(n_samples))
-    gains[barred | (covariance <= 0) if positive else barred] = -np.inf
-    gains[node] = -np.inf
-    if neighbours.size:
-        coefficients = whitened[:, node] @ root
-        lost = np.maximum(coefficients, 0) ** 2 if positive else coefficients**2
-        gains[neighbours] = -(freedom + 1) * np.log1p(lost / (residual * np.einsum("ij,ij->j", root, root)))
-    return gains
 
 
 def most_neighbours(n_samples: float) -> float:

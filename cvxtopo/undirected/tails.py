@@ -33,7 +33,7 @@ def with_light_tails(data: Observations) -> Observations:
     R = covariance_of(scores)
     count = len(scores) / _variance_inflation(scores, R)
     scores *= data.scale
-    scored = replace(data, S=R, samples=scores, n_samples=max(count, 2), scored=True)
+    scored = replace(data, S=R, samples=scores, n_samples=max(count, 3), scored=True)
     try:
         scored.require_distinct_columns()
     except InputError:  # columns with the same order have the same scores

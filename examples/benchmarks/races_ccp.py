@@ -1,14 +1,21 @@
-"""DiLatGGM beside plain CCP, and the undirected estimators at their largest sizes."""
+"""The undirected estimators: beside plain CCP, beside peers that choose penalties, and at large sizes."""
 
+import contextlib
+import io
 import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+from sklearn.covariance import GraphicalLassoCV
 
 import cvxtopo as ct
 from examples.benchmarks.race import Contest, Race
 
 ALPHA, BETA = 0.05, 0.1
+# Just above the largest chance correlations of the largest case.
+GIVEN_ALPHA = 0.15
 GRAPHS = {
     "tree (10, 5)": (ct.simulate.binary_tree(3), 10),
     "grid (15, 10)": (ct.simulate.grid(5, 5), 15),
@@ -47,15 +54,58 @@ def large_dilat(n_observed: int) -> Contest:
     return Contest(fit, None, lambda estimator: float(estimator.history_["stationarity"].iloc[-1]))
 
 
-def default_glasso(n_nodes: int, n_samples: int) -> Contest:
-    precision = ct.simulate.laplacian_precision(ct.simulate.erdos_renyi(n_nodes, 4 / n_nodes, random_state=0))
-    X, truth = ct.simulate.observe(precision, np.arange(n_nodes), n_samples, random_state=0).X, precision != 0
+def random_graph_data(n_nodes: int, n_samples: int, n_factors: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised samples of a graph of mean degree 4, plus dense hidden factors; and its edges."""
+    rng = np.random.default_rng(0)
+    precision = ct.simulate.laplacian_precision(
+        ct.simulate.erdos_renyi(n_nodes, 4 / n_nodes, random_state=rng)
+    )
+    X = ct.simulate.observe(precision, np.arange(n_nodes), n_samples, random_state=rng).X
+    X += rng.normal(size=(n_samples, n_factors)) @ rng.normal(size=(n_factors, n_nodes))
+    X /= X.std(axis=0)
+    return X, precision != 0
+
+
+def graph_contest(
+    estimator: Any,
+    peer: Callable[[np.ndarray], np.ndarray] | None,
+    n_nodes: int,
+    n_samples: int,
+    n_factors: int = 0,
+) -> Contest:
+    X, truth = random_graph_data(n_nodes, n_samples, n_factors)
     return Contest(
-        lambda: ct.GLasso().fit(X).sparse_precision_ != 0,
-        None,
+        lambda: estimator.fit(X).sparse_precision_ != 0,
+        peer and partial(peer, X),
         lambda found: ct.metrics.jaccard_error(found, truth),
     )
 
+
+def scikit_learn_selection(X: np.ndarray) -> np.ndarray:
+    return GraphicalLassoCV().fit(X).precision_ != 0
+
+
+def gglasso_selection(X: np.ndarray, *, latent: bool = False) -> np.ndarray:
+    from gglasso.problem import glasso_problem
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        problem = glasso_problem(np.corrcoef(X.T), len(X), latent=latent)
+        problem.model_selection()
+    return problem.solution.precision_ != 0
+
+
+# The estimator, its peer, and the nodes, samples and hidden factors of the data.
+SELECTIONS = [
+    *(
+        (ct.GLasso(), peer, name, size, 500, 0)
+        for peer, name in [(scikit_learn_selection, "GraphicalLassoCV"), (gglasso_selection, "gglasso, eBIC")]
+        for size in (20, 100)
+    ),
+    *(
+        (estimator, partial(gglasso_selection, latent=True), "gglasso, latent, eBIC", size, 1000, 2)
+        for estimator, size in [(ct.LVGGM(), 20), (ct.EMGLasso(), 20), (ct.LVGGM(), 50)]
+    ),
+]
 
 RACES = [
     *(
@@ -71,6 +121,17 @@ RACES = [
     ),
     *(
         Race(
+            f"{type(estimator).__name__} with default settings",
+            f"{n_samples} × {n_nodes}, {n_factors} hidden factors",
+            partial(graph_contest, estimator, peer, n_nodes, n_samples, n_factors),
+            peer=name,
+            target=2,
+            measure="Jaccard error",
+        )
+        for estimator, peer, name, n_nodes, n_samples, n_factors in SELECTIONS
+    ),
+    *(
+        Race(
             "DiLatGGM with penalties, size",
             f"({n}, {2 * n // 5})",
             partial(large_dilat, n),
@@ -83,10 +144,17 @@ RACES = [
         Race(
             "GLasso with default settings, size",
             f"{n_samples} × {n_nodes}",
-            partial(default_glasso, n_nodes, n_samples),
+            partial(graph_contest, ct.GLasso(), None, n_nodes, n_samples),
             measure="Jaccard error",
             warm_up=n_nodes <= 1250,
         )
         for n_nodes, n_samples in [(1250, 1000), (2500, 1000), (5000, 1000), (50, 250_000), (50, 1_000_000)]
+    ),
+    Race(
+        f"GLasso with alpha = {GIVEN_ALPHA}, size",
+        "1000 × 5000",
+        partial(graph_contest, ct.GLasso(GIVEN_ALPHA), None, 5000, 1000),
+        measure="Jaccard error",
+        warm_up=False,
     ),
 ]

@@ -42,13 +42,12 @@ class State:
 @dataclass(eq=False)
 class JointADMM:
     objective: DiLatObjective
-    theta2_inverse: Array
     rho: float
 
     def active_block(self, W: Array) -> tuple[Indices, Array]:
         """The latent nodes that W selects, and their block of theta2's inverse."""
         nodes = np.flatnonzero(W.any(axis=0))
-        return nodes, self.theta2_inverse[np.ix_(nodes, nodes)]
+        return nodes, self.objective.theta2_inverse[np.ix_(nodes, nodes)]
 
     def round(self, state: State, goal: float, *, mixing: bool) -> State:
         """Iterate in fixed units on `C + U/rho`, on Z with `L = Z Zᵀ`, and on the norms of W's columns.

@@ -7,10 +7,11 @@ only if F did not rise.
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from cvxtopo import progress
 from cvxtopo.arrays import Array
-from cvxtopo.problems.definite import inverse
+from cvxtopo.problems.definite import eigh, inverse
 from cvxtopo.problems.dilat import column_norms
 from cvxtopo.problems.dilat_objective import DiLatObjective
 from cvxtopo.undirected.acceleration.joint_admm import JointADMM, State
@@ -24,7 +25,10 @@ _RHO_GROWTH = 1.5
 _MOST_ROUNDS = 30
 # At this residual the local minimum is settled, and F is good enough to compare it with another.
 _ROUGH_RESIDUAL = 3e-4
+# The Lagrangian is then off from F by about this much for each node.
+_VALUE_ERROR = _ROUGH_RESIDUAL**2
 _ROUNDING_RESIDUAL = 1e-14
+_MOST_SWAPS = 3
 # Anderson mixing is drawn to saddle points too, so it waits for a rough residual, or this many rounds.
 _MOST_PLAIN_ROUNDS = 12
 # Where K has a unit diagonal, a factor of L this short is on its way to zero.
@@ -41,7 +45,7 @@ class Leap:
     def __init__(self, objective: DiLatObjective, tol: float) -> None:
         self._objective, self._goal = objective, _MARGIN * tol
         self._theta2_inverse = objective.theta2_inverse
-        self._admm = JointADMM(objective, self._theta2_inverse, _FIRST_RHO)
+        self._admm = JointADMM(objective, _FIRST_RHO)
 
     def __call__(self, point: Iterate) -> Iterate:
         objective, K = self._objective, point.C - point.W @ point.B.T
@@ -50,10 +54,9 @@ class Leap:
         U = np.clip(covariance - objective.S, -objective.alpha, objective.alpha)
         state = self._settled(State(point.C, point.W, U, K.diagonal()[:, None] ** -0.5), _ROUGH_RESIDUAL)
         if objective.beta:
-            state = self._with_best_rank(state)
+            state = self._with_best_factors(state)
         state = self._polished(state)
-        # The Lagrangian is off from F by about the squared residual, and by rounding.
-        if state.value > objective.value(point.C, point.B, point.W) + _ROUGH_RESIDUAL**2 * len(K):
+        if state.value > objective.value(point.C, point.B, point.W) + _VALUE_ERROR * len(K):
             self._admm.rho *= _RHO_GROWTH
         guess = self._iterate(state)
         if len(K) > LARGEST_ORDER or not guess.W.any() or not objective.alpha.any():
@@ -75,6 +78,27 @@ class Leap:
                 self._admm.rho *= _RHO_GROWTH
         return best or state
 
+    def _with_best_factors(self, state: State) -> State:
+        """Swap L's weakest factor for the direction that most wants to enter, while that lowers F."""
+        state = self._with_best_rank(state)
+        for _ in range(_MOST_SWAPS):
+            Z = self._factors(state)
+            if not 0 < Z.shape[1] < len(Z):
+                break
+            # U is the gradient of F in L.
+            others = null_space(Z.T, rcond=0)
+            entrant = others @ eigh(others.T @ state.U @ others)[1][:, :1] * np.linalg.norm(Z[:, 0])
+            trial = self._restarted(state, np.hstack([entrant, Z[:, 1:]]))
+            if not (trial.W.any() and trial.value < state.value - _VALUE_ERROR * len(Z)):
+                break
+            state = self._with_best_rank(trial)
+        return state
+
+    def _restarted(self, state: State, Z: Array) -> State:
+        """The local minimum that ADMM reaches from `L = Z Zᵀ`."""
+        W = cheapest_factor(Z, self._theta2_inverse)
+        return self._settled(replace(state, W=W, residual=np.inf), _ROUGH_RESIDUAL)
+
     def _with_best_rank(self, state: State) -> State:
         """F has local minima of many ranks, so drop L's weakest factors for as long as that pays.
 
@@ -82,8 +106,7 @@ class Leap:
         """
         count = 1
         while (Z := self._factors(state)).shape[1] > 1:
-            W = cheapest_factor(Z[:, min(count, Z.shape[1] - 1) :], self._theta2_inverse)
-            trial = self._settled(replace(state, W=W, residual=np.inf), _ROUGH_RESIDUAL)
+            trial = self._restarted(state, Z[:, min(count, Z.shape[1] - 1) :])
             if trial.value < state.value:
                 state, count = trial, 2 * count
             elif count > 1:
