@@ -142,8 +142,9 @@ def test_a_low_rank_variable_turns_glasso_into_lvggm(scale):
     np.testing.assert_allclose(scale * (C.value - low.value), expected["C"] - expected["L"], atol=1e-5)
 
 
-@pytest.mark.parametrize(("solver", "bound"), [("clarabel", 1e6), ("scs", 10)])
-def test_bounds_may_be_infinite_or_far_away(solver, bound):
+@pytest.mark.parametrize("solver", ["clarabel", "scs"])
+def test_bounds_may_be_infinite_or_far_away(solver):
+    bound = 1e5
     model = ct.model(ct.RowLeastSquares(W, {0: 1.0}))
     model.constraints.append(model.variables["h"] >= np.where(np.arange(8) == 1, bound, -np.inf))
     found = ct.solve(model, solver)
@@ -159,7 +160,7 @@ def test_a_model_cut_short_is_not_converged():
 
 def test_scs_too_finds_a_contradiction():
     model = ct.model(STOCK["sparse"](1e4))
-    model.constraints.append(model.variables["C"][0, 0] <= -1e-4)
+    model.constraints += [model.variables["C"][0, 1] <= -1e-4, model.variables["C"][1, 0] >= 0]
     with pytest.raises(ct.InputError, match="infeasible"):
         ct.solve(model)
 

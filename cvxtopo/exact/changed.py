@@ -9,8 +9,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxtopo.arrays import Array
 from cvxtopo.errors import InputError, SizeLimitError, UnboundedError
-from cvxtopo.exact.conic import quiet_about_accuracy, settings
+from cvxtopo.exact.conic import quiet_about_accuracy, run, settings
 from cvxtopo.exact.model import Model
 from cvxtopo.exact.rescaling import Rescaling, log_dets
 from cvxtopo.exact.sizes import value_of
@@ -21,8 +22,9 @@ DEFAULT_RESIDUAL = 1e-7
 _SOLVER_MARGIN = 1e-3
 # Entries this small, against their variable's magnitude, are a conic solver's way to write zero.
 _NEGLIGIBLE = 1e-8
-# At their defaults near 1e-8, the solvers call a model infeasible whose solution is merely far away.
-_PROOF_OF_INFEASIBILITY = 1e-12
+# One at the stock sizes, one at those of a feasible point, and one at those of a rough solution.
+_MOST_ATTEMPTS = 3
+_INFEASIBLE = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
 # Orders of a log-det's matrix. Clarabel factors a dense system in all of the matrix's entries.
 _LARGEST_ORDER = {"scs": 200, "clarabel": 60}
 
@@ -39,9 +41,7 @@ def solve(model: Any, solver: Any, *, tol: float | None, max_iter: int | None) -
         )
     original, tol = _solvable(model), tol or DEFAULT_RESIDUAL
     conic = _choose_solver(original, solver)
-    rescaling = Rescaling(original, model.magnitudes)
-    unit_free = rescaling.model.to_cvxpy()
-    residual = _solve_and_recheck(unit_free, settings(conic, tol * _SOLVER_MARGIN, max_iter))
+    rescaling, unit_free, residual = _solve_at_unit_size(original, model.magnitudes, conic, tol, max_iter)
     _require_answer(unit_free, conic)
     rescaling.copy_back()
     unrounded = _value(original)
@@ -97,12 +97,31 @@ def _choose_solver(problem: cp.Problem, solver: str) -> str:
     return conic
 
 
+def _solve_at_unit_size(
+    original: cp.Problem, magnitudes: dict[str, Array], conic: str, tol: float, max_iter: int | None
+) -> tuple[Rescaling, cp.Problem, float]:
+    """The solved, rescaled problem and its residual. A change may move the solution past the stock sizes."""
+    for _ in range(_MOST_ATTEMPTS):
+        rescaling = Rescaling(original, magnitudes)
+        unit_free = rescaling.model.to_cvxpy()
+        residual = _solve_and_recheck(unit_free, settings(conic, tol * _SOLVER_MARGIN, max_iter))
+        if residual <= tol:
+            break
+        if (
+            unit_free.status in _INFEASIBLE
+        ):  # a distant solution looks like none; the constraints alone find it
+            run(Model(cp.Constant(0), rescaling.model.constraints, {}), conic, accuracy=tol)
+        if not (grown := rescaling.outgrown()):
+            break
+        magnitudes = magnitudes | grown
+    return rescaling, unit_free, residual
+
+
 def _solve_and_recheck(problem: cp.Problem, options: dict[str, Any]) -> float:
     """The largest relative residual in Ax + s = b, Px + Aᵀy + c = 0 and the duality gap.
 
     The conic objective must also be the model's: the solver may have bent the cones that stand for its atoms.
     """
-    options["eps_infeas" if options["solver"] == cp.SCS else "tol_infeas_rel"] = _PROOF_OF_INFEASIBILITY
     data, chain, inverse = problem.get_problem_data(options.pop("solver"), solver_opts=options)
     answer = chain.solve_via_data(problem, data, solver_opts=options)
     with quiet_about_accuracy():
@@ -135,9 +154,11 @@ def _imbalance(*terms: Any) -> float:
 
 
 def _require_answer(problem: cp.Problem, conic: str) -> None:
-    if problem.status == cp.INFEASIBLE:
+    if problem.status in _INFEASIBLE:
         raise InputError(f"the model is infeasible: {conic} finds that its constraints contradict each other")
     if problem.status == cp.UNBOUNDED:
         raise UnboundedError(f"the model is unbounded: {conic} finds a direction in which it falls for ever")
     if any(variable.value is None for variable in problem.variables()):
-        raise InputError(f"{conic} could not solve the model (status {problem.status}); try the other of 'scs' and 'clarabel'")
+        raise InputError(
+            f"{conic} could not solve the model ({problem.status}); try the other of 'scs' and 'clarabel'"
+        )

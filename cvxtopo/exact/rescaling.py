@@ -27,6 +27,8 @@ _MULTIPLES = (2.0, 1e-6, 1e6)
 _DEGREE_TOLERANCE = 1e-9
 # Solvers apply relative tolerances only to objectives above 1, and optima lie well below the probes.
 _OBJECTIVE_SHARE = 1e-3
+# Solvers cope with values up to about this many times their size.
+_FAR_LARGER = 100
 _HUBER = type(cp.huber(0))  # `cp.huber` is a class in some releases and a function in others
 
 
@@ -75,6 +77,14 @@ class Rescaling:
             variable.save_value(
                 self.sizes.variables[variable.id] * np.where(np.abs(found) > negligible, found, 0.0)
             )
+
+    def outgrown(self) -> dict[str, Array]:
+        """New sizes for the variables whose values turned out far larger than was assumed."""
+        return {
+            variable.name(): self.sizes.variables[variable.id] * np.maximum(np.abs(unit.value), 1)
+            for variable, unit in self._units.items()
+            if unit.value is not None and np.abs(unit.value).max() > _FAR_LARGER
+        }
 
     def relative_violation(self, constraint: cp.Constraint) -> float:
         """How far the original variables' values break `constraint`, against the size of its terms."""
