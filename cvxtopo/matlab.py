@@ -17,6 +17,7 @@ from cvxtopo.errors import InputError
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_INT32_TYPES = {5, 6}
 _OBJECT, _SPARSE, _UINT64 = 3, 5, 15
 _COMPLEX_FLAG = 0x800
 
@@ -38,9 +39,7 @@ def read_variables(content: bytes) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if scipy.sparse.issparse(value):
         value = value.tocsc()
-        value.check_format()  # `toarray` trusts the indices, and this checks them only if there are entries
-        if (np.diff(value.indptr) < 0).any():
-            raise ValueError("a sparse matrix's columns overlap")
+        value.check_format()  # `toarray` trusts the indices
         return value.toarray()
     if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
         return {name: _plain(value[name].item()) for name in value.dtype.names}
@@ -48,7 +47,7 @@ def _plain(value: Any) -> Any:
 
 
 def _require_sound(content: bytes) -> None:
-    """SciPy trusts the type of an array's data, and a wrong one crashes the interpreter."""
+    """SciPy trusts an array's types and column starts, and wrong ones crash the interpreter."""
     order = "<" if content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">"
     rest = memoryview(content)[_HEADER_BYTES:]
     while rest:
@@ -83,5 +82,10 @@ def _is_array(elements: list[tuple[int, memoryview]], first: int, order: str) ->
     shape = np.frombuffer(elements[first + 1][1], order + "u4").tolist()
     if group <= _OBJECT:  # a wild shape for cells would fill the memory before it is found out
         return prod(shape) <= len(elements)
+    if group == _SPARSE:
+        kind, data = elements[first + 4]
+        column_starts = np.frombuffer(data, order + "i4").tolist()
+        if kind not in _INT32_TYPES or column_starts != sorted(column_starts):
+            return False
     count = (3 if group == _SPARSE else 1) + bool(flags & _COMPLEX_FLAG)
     return bool(shape) and all(elements[first + 3 + k][0] in _PLAIN_TYPES for k in range(count))
