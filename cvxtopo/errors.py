@@ -1,5 +1,7 @@
 """What cvxtopo raises and warns about."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -30,6 +32,15 @@ class ConvergenceWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """The input was used, but probably is not what the caller meant."""
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Put a file's name before the message of any input error raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -41,7 +41,7 @@ def network(
     graph: Graph, *, ax: Axes | None = None, positions: Mapping[str, ArrayLike] | None = None
 ) -> Axes:
     """Colour shows sign and width shows size. Anchors glow, and unsettled directions are dashed."""
-    edges = graph.edges.iloc[np.argsort(-graph.edges["weight"].abs().to_numpy(), kind="stable")[:MOST_EDGES]]
+    edges = graph.edges.head(MOST_EDGES)  # the strongest come first
     records = edges.to_dict("records")
     if positions is None:
         positions = arrange(graph.nodes, [(edge["source"], edge["target"]) for edge in records])

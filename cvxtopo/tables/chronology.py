@@ -16,16 +16,14 @@ from cvxtopo.tables.table import Table
 _SHORT_YEARS = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y", "%d %b %y", "%b-%y")
 
 
-def is_newest_first(
-    table: Table, columns: Iterable[int], segments: pd.Series | None, *, strict: bool
-) -> bool:
-    """Whether the first of `columns` whose dates run one way within every segment runs backwards.
+def is_newest_first(table: Table, nodes: Iterable[int], segments: pd.Series | None, *, strict: bool) -> bool:
+    """Whether the first column of dates that runs one way within every segment runs backwards.
 
     With `strict`, dates that run neither way are an error.
     """
     groups = pd.Series(0, table.cells.index) if segments is None else segments
     out_of_turn = None
-    for column in columns:
+    for column in sorted(set(range(table.width)).difference(nodes)):
         readings = [times.dropna().groupby(groups).diff().dropna() for times in _times(table, column)]
         readings = [steps for steps in readings if steps.any()]
         if any((steps >= 0).all() for steps in readings):

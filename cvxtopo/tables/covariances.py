@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cvxtopo.arrays import Array
-from cvxtopo.errors import InputError
+from cvxtopo.errors import InputError, naming
 from cvxtopo.names import listed, locate, node_names
 from cvxtopo.output import FilePath
 from cvxtopo.tables.binary import read_array
@@ -15,7 +15,7 @@ from cvxtopo.tables.data import Data, segment_labels, split_names
 from cvxtopo.tables.files import ARRAYS, existing_file, read_table
 from cvxtopo.tables.matrices import split_row_names, square
 from cvxtopo.tables.nodes import find_columns, without_footer
-from cvxtopo.tables.table import Table, naming
+from cvxtopo.tables.table import Table
 
 # Two points always correlate perfectly.
 FEWEST_SHARED_ROWS = 3

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cvxtopo.errors import DataWarning, InputError
-from cvxtopo.names import fold, listed, node_names
+from cvxtopo.errors import DataWarning, InputError, naming
+from cvxtopo.names import listed, node_names
 from cvxtopo.output import FilePath
 from cvxtopo.tables.chronology import is_newest_first
 from cvxtopo.tables.files import read_table
 from cvxtopo.tables.nodes import choose_nodes, column_names, find_columns, without_footer
-from cvxtopo.tables.table import Table, naming
+from cvxtopo.tables.table import Table
 
 MISSING_CHOICES = ("error", "drop", "pairwise")
 # The variance of steps over that of values is 2 for independent rows, and near 0 for a random walk.
@@ -65,11 +65,7 @@ def read_data(
             _refuse_missing(table, nodes, X)
         if log_returns:
             _refuse_non_positive(table, nodes, X)
-        chosen = set(nodes)
-        others = [
-            k for k in range(table.width) if k not in chosen and fold(table.name(k)) != fold(segment_column)
-        ]
-        if (log_returns or time_series) and is_newest_first(table, others, segments, strict=log_returns):
+        if (log_returns or time_series) and is_newest_first(table, nodes, segments, strict=log_returns):
             X, segments = X.iloc[::-1], None if segments is None else segments.iloc[::-1]
             notes.append("The dates run backwards, so the rows were reversed.")
         if log_returns:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from cvxtopo.arrays import Array
-from cvxtopo.errors import DataWarning, InputError
+from cvxtopo.errors import DataWarning, InputError, naming
 from cvxtopo.graph import Graph
 from cvxtopo.names import fold, listed, locate, node_names
 from cvxtopo.output import FilePath, unescaped
 from cvxtopo.tables.cells import number_in, text_of
 from cvxtopo.tables.files import read_table
 from cvxtopo.tables.nodes import without_footer
-from cvxtopo.tables.table import Table, naming
+from cvxtopo.tables.table import Table
 
 _EDGE_COLUMNS = {"source": ("source", "from"), "target": ("target", "to"), "weight": ("weight",)}
 _ENDS = (*_EDGE_COLUMNS["source"], *_EDGE_COLUMNS["target"])

@@ -1,8 +1,7 @@
 """A file's rows and columns, whatever its format, with the row numbers that its owner sees."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +10,6 @@ import pandas as pd
 
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.errors import InputError
-from cvxtopo.output import FilePath
 from cvxtopo.tables.cells import ambiguous, marks_fitting, number_in, other_mark, text_of
 from cvxtopo.tables.layout import Layout
 
@@ -169,12 +167,3 @@ def row_list(rows: Sequence[int]) -> str:
     if len(rows) > _MOST_ROWS_LISTED:
         return f"{len(rows)} rows from {rows[0]} to {rows[-1]}"
     return ("row " if len(rows) == 1 else "rows ") + ", ".join(map(str, rows))
-
-
-@contextmanager
-def naming(path: FilePath) -> Iterator[None]:
-    """Put the file's name before the message of any input error raised in the block."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None

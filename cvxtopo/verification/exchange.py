@@ -4,14 +4,13 @@ A file holds plain arrays under the names of the formulas, with a mask in place 
 index base is involved. Reading forgives what other languages do to shapes, and nothing ambiguous.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from cvxtopo.arrays import Array, real_array
-from cvxtopo.errors import InputError
+from cvxtopo.errors import InputError, naming
 from cvxtopo.output import FilePath
 from cvxtopo.problems.base import Problem, Values
 from cvxtopo.problems.rows import RowProblem
@@ -64,7 +63,7 @@ def load(path: FilePath) -> Any:
 
     A solution's objective and bound come back as they were stored. `check` trusts neither.
     """
-    with _naming(path):
+    with naming(path):
         record = _read(path)
         kind = _text(record, "kind") if "kind" in record else None
         if kind == "Solution":
@@ -78,13 +77,13 @@ def load(path: FilePath) -> Any:
 
 def load_problem(path: FilePath) -> Problem:
     """The problem in a file that must hold one."""
-    with _naming(path):
+    with naming(path):
         return _problem(_read(path))
 
 
 def load_answer(path: FilePath, problem: Problem) -> Values:
     """Those variables of `problem` that a file holds. Whatever else it holds or claims is ignored."""
-    with _naming(path):
+    with naming(path):
         return _values(_read(path), problem.shapes)
 
 
@@ -94,14 +93,6 @@ def holds_problem(path: FilePath) -> bool:
         return _text(read_record(path), "kind") in _FIELDS
     except InputError:
         return False
-
-
-@contextmanager
-def _naming(path: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
 def _problem_fields(problem: Problem) -> dict[str, Any]:

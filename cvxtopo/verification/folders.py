@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cvxtopo import progress
-from cvxtopo.errors import InputError
+from cvxtopo.errors import InputError, naming
 from cvxtopo.output import check_destination, whole_file
 from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import solve_quietly
@@ -109,10 +109,8 @@ def write_report(path: Path, entries: list[dict[str, Any]], tol: float, inputs: 
 
 def _solve(file: Path, solver: str) -> Solution:
     problem = load_problem(file)
-    try:
+    with naming(file):
         return solve_quietly(problem, solver)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
 
 
 def _exchange_files(folder: Path) -> list[Path]:
