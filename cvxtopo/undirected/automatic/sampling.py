@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from cvxtopo.arrays import Array
 from cvxtopo.selection import generators
@@ -18,8 +19,10 @@ _STRETCH, _DISCARDED, _STICKY_SAMPLES = 15, 1, 500
 # on graphs too large for as many chains.
 _FACTOR_COUNTS, _TRIAL_ROUNDS, _PATIENCE = (1, 2, 3, 5, 8, 13, 20), 20, 3
 _NODES_PER_FACTOR, _SAMPLES_PER_FACTOR = 3, 10
-# The mean-field evidence is noisy, and flatters dense graphs. Both corrections are in nats.
-_FACTOR_MARGIN, _EDGE_COST = 2.0, 0.7
+# The mean-field evidence flatters factors and dense graphs, and is noisy. All three are in nats.
+_FACTOR_COST, _EDGE_COST, _EVIDENCE_NOISE = 6.0, 0.7, 5.0
+# What an edge costs more in a complete graph. A clique of equal edges mimics a factor too cheaply.
+_CROWDING_COST = 4.0
 
 
 def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tuple[Array, Chain]:
@@ -28,9 +31,8 @@ def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tu
     n_chains = max(budget // _ROUNDS_PER_CHAIN, 1)
     n_stretches = (budget // n_chains - _SETTLING_ROUNDS) // _STRETCH - _DISCARDED
     trials, *streams = generators(random_state, 1 + n_chains)
-    n_factors = _count_factors(R, T, n_samples, min(_PATIENCE, n_chains), trials)
-    total = np.zeros(R.shape)
-    for rng in streams:
+    scores, total = _score_factors(R, T, n_samples, min(_PATIENCE, n_chains), trials), np.zeros(R.shape)
+    for n_factors, rng in zip(_share_out(scores, n_chains), streams, strict=True):
         chain = Chain(R, T, n_samples, n_factors, rng)
         chain.settle(_SETTLING_ROUNDS)
         for stretch in range(-_DISCARDED, n_stretches):
@@ -41,18 +43,25 @@ def sample_graphs(R: Array, T: Array, n_samples: float, random_state: Any) -> tu
     return total / (n_chains * n_stretches), chain
 
 
-def _count_factors(R: Array, T: Array, n_samples: float, patience: int, rng: np.random.Generator) -> int:
-    def score(n_factors: int) -> float:
-        chain = Chain(R, T, n_samples, n_factors, rng)
+def _score_factors(
+    R: Array, T: Array, n_samples: float, patience: int, rng: np.random.Generator
+) -> dict[int, float]:
+    """The corrected log-evidence of each number of factors that was tried."""
+    most = int(min(len(T), len(R) // _NODES_PER_FACTOR, n_samples // _SAMPLES_PER_FACTOR))
+    scores: dict[int, float] = {}
+    for count in sorted({0, *(min(count, most) for count in _FACTOR_COUNTS)}):
+        chain = Chain(R, T, n_samples, count, rng)
         chain.settle(_SETTLING_ROUNDS)
         draws = chain.sample(_TRIAL_ROUNDS)
-        return draws.evidence - _EDGE_COST * draws.probability.sum() / 2
-
-    most = int(min(len(T), len(R) // _NODES_PER_FACTOR, n_samples // _SAMPLES_PER_FACTOR))
-    chosen, best, misses = 0, score(0) + _FACTOR_MARGIN, 0
-    for count in sorted({min(count, most) for count in _FACTOR_COUNTS} - {0}):
-        if (found := score(count)) > best:
-            chosen, best, misses = count, found, 0
-        elif (misses := misses + 1) == patience:
+        edge_cost = _EDGE_COST + _CROWDING_COST * draws.probability.mean()
+        scores[count] = draws.evidence - edge_cost * draws.probability.sum() / 2 - _FACTOR_COST * count
+        if len(scores) - 1 - np.argmax(list(scores.values())) == patience:
             break
-    return chosen
+    return scores
+
+
+def _share_out(scores: dict[int, float], n_chains: int) -> list[int]:
+    """A number of factors for each chain, in proportion to its weight. The best come last."""
+    counts = sorted(scores, key=scores.__getitem__)
+    cumulative = np.cumsum(softmax([scores[count] / _EVIDENCE_NOISE for count in counts]))
+    return [counts[k] for k in np.searchsorted(cumulative, (np.arange(n_chains) + 0.5) / n_chains)]
