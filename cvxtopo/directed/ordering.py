@@ -61,7 +61,7 @@ def stable_twin(H: Array, known: Array, unwanted: Mask | None = None) -> Array:
     """
     unwanted = np.zeros(len(H), dtype=bool) if unwanted is None else unwanted
     cost = np.where(possible_moves(H, known), _instability(H), np.inf)
-    np.fill_diagonal(cost, _instability(1.0 - unwanted))
+    np.fill_diagonal(cost, _instability(np.where(unwanted, 0.0, 1.0)))
     nodes, order = linear_sum_assignment(cost.T)
     if cost[order, nodes].sum() >= cost.diagonal().sum():
         return H

@@ -27,6 +27,8 @@ _FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 2, 40
 # The upper quartile of |z| stands up to many spikes, and, unlike the median, to half the cells being tied.
 _QUANTILE, _NORMAL_QUANTILE, _QUANTILE_EFFICIENCY = 0.75, 1.1503, 0.6
 _MOST_ROWS_FOR_A_SCALE = 2000
+# The pursuit holds about ten arrays of its rows' scores.
+_ROWS_AT_ONCE = 2000
 # One direction is clearly the better explanation if it leaves this much less chi-square.
 _DECISIVE = 10.0
 # Keeps the pursuit solvable when a node has no out-links, so that its two directions coincide.
@@ -84,19 +86,20 @@ def _mend_once(
     )
     counts = [len(inside) for inside in rows]
     overlap = (directions / lengths).T @ probes
-    amounts, wild = _pursue(
-        np.concatenate(scores), np.repeat(scales, counts, 0), np.repeat(cuts, counts), overlap, size
+    segment = np.repeat(np.arange(len(counts)), counts)
+    amounts, wild, large_inputs = _explain(
+        np.concatenate(scores), segment, np.array(scales), np.array(cuts), overlap, size
     )
     surprises = probes[:, :size] / lengths[:size]
     ends = np.cumsum(counts)[:-1]
-    parts = list(zip(np.split(amounts[:, :size] / lengths[:size], ends), np.split(wild, ends), strict=True))
+    parts = list(zip(np.split(amounts / lengths[:size], ends), np.split(wild, ends), strict=True))
     return Mended(
         [
             _without(block, inside, *part, surprises)
             for block, inside, part in zip(samples, rows, parts, strict=True)
         ],
         np.array([np.count_nonzero(spikes) + dropped.sum() for spikes, dropped in parts]),
-        int(np.count_nonzero(amounts[:, size:])),
+        large_inputs,
     )
 
 
@@ -126,12 +129,30 @@ def _centre_and_scale(block: Array, probes: Array) -> tuple[Array, Array]:
     return centre, np.where(scale == 0, np.inf, scale)
 
 
-def _pursue(scores: Array, scales: Array, cuts: Array, overlap: Array, size: int) -> tuple[Array, Mask]:
-    """How much of each direction, the `size` cells first, explains each row; and the rows that none do."""
+def _explain(
+    scores: Array, segment: Indices, scales: Array, cuts: Array, overlap: Array, size: int
+) -> tuple[Array, Mask, int]:
+    """Each row's spikes, the rows that no few directions explain, and the number of large inputs."""
     handicap = np.zeros(len(overlap))
     if len(overlap) > size:  # doubtful cases go to the kind that wins the clear ones
         lead = np.max(scores[:, :size] ** 2, axis=1) - np.max(scores[:, size:] ** 2, axis=1)
         handicap[:size] = 2 * np.log((np.sum(lead < -_DECISIVE) + 1) / (np.sum(lead > _DECISIVE) + 1))
+    spikes, wild, large_inputs = np.empty((len(scores), size)), np.empty(len(scores), dtype=bool), 0
+    for start in range(0, len(scores), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        where = segment[some]
+        amounts, wild[some] = _pursue(scores[some], scales[where], cuts[where], overlap, handicap, size)
+        spikes[some], large_inputs = (
+            amounts[:, :size],
+            large_inputs + int(np.count_nonzero(amounts[:, size:])),
+        )
+    return spikes, wild, large_inputs
+
+
+def _pursue(
+    scores: Array, scales: Array, cuts: Array, overlap: Array, handicap: Array, size: int
+) -> tuple[Array, Mask]:
+    """How much of each direction, the `size` cells first, explains each row; and the rows that none do."""
     limits = scales * cuts[:, None]
     amounts, remaining = np.zeros_like(scores), scores.copy()
     active, chosen = np.arange(len(scores)), np.zeros((len(scores), 0), dtype=np.intp)
