@@ -129,6 +129,17 @@ def test_the_default_tells_factors_from_edges(estimator, C, rank):
     )
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_rounding_does_not_choose_among_nearly_equal_fits(seed):
+    rng = np.random.default_rng(seed)
+    samples = with_factors(chain(30), 30 * rng.normal(size=(4, 30)), 50, rng)
+    order, scale = rng.permutation(30), np.geomspace(1e-3, 1e3, 30)
+    base, other = (ct.EMGLasso(n_latent=4).fit(data) for data in (samples, (samples * scale)[:, order]))
+    assert len(base.graph_.edges) > 0
+    expected = (base.sparse_precision_ / np.outer(scale, scale))[np.ix_(order, order)]
+    np.testing.assert_allclose(other.sparse_precision_, expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize("solver", ["fast", "exact"])
 @pytest.mark.parametrize("estimator", [ct.LVGGM(), ct.EMGLasso(n_latent=2)], ids=["LVGGM", "EMGLasso"])
 def test_the_default_splits_an_exact_covariance_into_its_parts(estimator, solver):

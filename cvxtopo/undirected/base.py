@@ -28,6 +28,7 @@ from cvxtopo.samples import (
 from cvxtopo.threads import blas_threads_for
 from cvxtopo.undirected.covariance import RANK_CORRELATIONS, Observations, covariance_of, repaired
 from cvxtopo.undirected.fit import Fit, Method, deviance, partial_correlations
+from cvxtopo.undirected.node_order import Canonical
 from cvxtopo.undirected.penalty_selection import (
     Choice,
     Scan,
@@ -60,6 +61,7 @@ class UndirectedEstimator(GraphEstimator, ABC):
 
     # The name of the parameter that governs the latent part, in models that have one.
     _latent_name: ClassVar[str | None] = None
+    _is_convex: ClassVar[bool] = False
 
     @abstractmethod
     def _method(self, data: Observations, *, rough: bool = False) -> Method:
@@ -180,15 +182,10 @@ class UndirectedEstimator(GraphEstimator, ABC):
         return Choice(self._method(data)(data.S, alpha, latent, start), alpha, latent, (note,))
 
     def _scan(self, data: Observations, alphas: Sequence[Any], latents: Sequence[Any]) -> Scan:
-        return Scan(
-            self._method(data, rough=True),
-            self._method(data),
-            data,
-            alphas,
-            latents,
-            self.n_jobs,
-            self.random_state,
-        )
+        rough, final = self._method(data, rough=True), self._method(data)
+        if data.scale is not None and not self._is_convex:
+            rough, final = Canonical(rough), Canonical(final)
+        return Scan(rough, final, data, alphas, latents, self.n_jobs, self.random_state)
 
     def _record(self, choice: Choice, data: Observations) -> None:
         """Set the fitted attributes, in the caller's units."""

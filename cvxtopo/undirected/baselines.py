@@ -8,10 +8,11 @@ import numpy as np
 from cvxtopo.arrays import positive
 from cvxtopo.problems.definite import inverse, unit_diagonal
 from cvxtopo.problems.precision import LaplacianPrecision, LatentPrecision, SparsePrecision
-from cvxtopo.solving import HAND_CODED_GAP, Solver
+from cvxtopo.solving import Solver
 from cvxtopo.undirected.base import UndirectedEstimator
 from cvxtopo.undirected.convex_method import ConvexMethod
 from cvxtopo.undirected.covariance import Observations
+from cvxtopo.undirected.em import EM_STATIONARITY
 from cvxtopo.undirected.fit import Method
 from cvxtopo.undirected.outer_loop import OuterLoop, require_usable
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, typical_variance
@@ -27,6 +28,7 @@ _RIDGES = (1e-6, 0.1)
 
 class _ConvexEstimator(UndirectedEstimator):
     _problem_class: ClassVar[type]
+    _is_convex = True
 
     def __init__(
         self,
@@ -59,7 +61,8 @@ class _ConvexEstimator(UndirectedEstimator):
         return ConvexMethod(self._problem_class, self.solver, self.penalize_diagonal, self.tol, self.max_iter)
 
     def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
-        return by_refit(data, self._method(data), positive=self._problem_class is LaplacianPrecision)
+        only_positive = self._problem_class is LaplacianPrecision
+        return by_refit(data.S, data.n_samples, self._method(data), positive=only_positive)
 
 
 class GLasso(_ConvexEstimator):
@@ -82,6 +85,7 @@ class LVGGM(_ConvexEstimator):
     """A sparse graph less a low-rank effect of hidden nodes (Chandrasekaran, Parrilo and Willsky 2012).
 
     It solves `LatentPrecision`, where `beta` weighs the trace of `low_rank_`. Options are `GLasso`'s.
+    Without penalties, it chooses the edges and the rank by the extended BIC of unpenalised refits.
     """
 
     _problem_class = LatentPrecision
@@ -123,7 +127,7 @@ class LVGGM(_ConvexEstimator):
             return self._at_plain_defaults(data, None, latents, start)
         require_usable(self.solver, len(data.S))
         # A gap is of second order in the stationarity residual.
-        tol = (HAND_CODED_GAP if self.tol is None else positive("tol", self.tol)) ** 0.5
+        tol = EM_STATIONARITY if self.tol is None else positive("tol", self.tol) ** 0.5
         glasso = ConvexMethod(SparsePrecision, self.solver, tol=self.tol, max_iter=self.max_iter)
         loop = OuterLoop.checked(self.solver, tol, self.max_iter, accelerate=True)
         return by_rank_search(data, None, glasso, loop)

@@ -22,6 +22,7 @@ from cvxtopo.undirected.ccp import convex_step
 from cvxtopo.undirected.covariance import RANK_CORRELATIONS, Observations
 from cvxtopo.undirected.dilat_default import default_fit
 from cvxtopo.undirected.fit import Fit, Method
+from cvxtopo.undirected.node_order import UNIT_FREE_DECIMALS
 from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, typical_variance
 from cvxtopo.undirected.starts import from_init, from_lvggm
@@ -127,9 +128,8 @@ class DiLatGGM(UndirectedEstimator):
         return theta2 if data is None or data.scale is None else unit_diagonal(theta2)
 
     def _method(self, data: Observations, *, rough: bool = False) -> Method:
-        return _CCPMethod(
-            self._theta2(data), self.trace_weight, self.penalize_diagonal, OuterLoop.of(self, rough=rough)
-        )
+        theta2 = self._theta2(data) if data.scale is None else self._theta2(data).round(UNIT_FREE_DECIMALS)
+        return _CCPMethod(theta2, self.trace_weight, self.penalize_diagonal, OuterLoop.of(self, rough=rough))
 
     def _latent_grid(self, data: Observations) -> Sequence[float]:
         variances = len(data.S) * typical_variance(data.S) / typical_variance(self._theta2(data))

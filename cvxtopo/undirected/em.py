@@ -11,6 +11,8 @@ from cvxtopo.problems.solution import Solution
 from cvxtopo.solving import Solver
 from cvxtopo.undirected.ccp import Iterate, Step, solve_step
 
+# Loose, because the minimum need not be attained: a hidden node can merge with an observed one.
+EM_STATIONARITY = 5e-3
 # Too small to move the answer, this weight on the links bounds an M-step on a singular covariance.
 _BOUNDING_LINK_WEIGHT = 1e-9
 # L takes this share of a node's entry of C only when a hidden node nearly copies that node.

@@ -17,7 +17,7 @@ from cvxtopo.undirected.base import UndirectedEstimator
 from cvxtopo.undirected.ccp import gap_for, solve_step
 from cvxtopo.undirected.convex_method import ConvexMethod
 from cvxtopo.undirected.covariance import Observations
-from cvxtopo.undirected.em import em_step, merged_nodes
+from cvxtopo.undirected.em import EM_STATIONARITY, em_step, merged_nodes
 from cvxtopo.undirected.fit import Fit, Method
 from cvxtopo.undirected.outer_loop import OuterLoop, callable_notes, require_usable
 from cvxtopo.undirected.penalty_selection import Choice
@@ -68,6 +68,7 @@ class EMGLasso(UndirectedEstimator):
 
     It minimises `−logdet(C − L) + tr(S (C − L)) + <alpha, |C|>` over `L = B Bᵀ`, and each M-step is a
     `SparsePrecision` problem. `tol` is the stationarity to reach; other options are `GLasso`'s.
+    Without `alpha`, it chooses the edges, and `n_latent` unless that is given, as `LVGGM` does.
 
     The minimum need not be attained: a hidden node can merge with an observed one, whose edges then
     cost nothing. The residual falls ever more slowly on the way, hence the loose default `tol`.
@@ -87,7 +88,7 @@ class EMGLasso(UndirectedEstimator):
         accelerate: bool = True,
         init: Any = None,
         warm_start: bool = False,
-        tol: float = 5e-3,
+        tol: float = EM_STATIONARITY,
         max_iter: int | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,

@@ -1,12 +1,13 @@
 """One fit at given penalties, in the form that all undirected methods share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import getitem, truediv
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from cvxtopo.arrays import Array, Mask
+from cvxtopo.arrays import Array, Indices, Mask
 from cvxtopo.problems.definite import logdet, unit_diagonal
 from cvxtopo.problems.logdet import relative_to_diagonal, symmetric_part
 from cvxtopo.problems.solution import Solution
@@ -60,12 +61,20 @@ class Fit:
         """This fit of a plain graph, as that of a model that could have had hidden nodes."""
         return replace(self, L=np.zeros_like(self.C), B=np.zeros((len(self.C), 0)), warm=None)
 
+    def reordered(self, order: Indices) -> Self:
+        """This fit with its nodes taken in `order`."""
+        pairs = np.ix_(order, order)
+        return self._changed({"C": pairs, "L": pairs, "B": order, "W": order}, getitem)
+
     def in_units(self, scale: Array) -> Self:
         """This fit of columns divided by `scale`, as a fit of the columns themselves."""
         pairs, rows = np.outer(scale, scale), scale[:, None]
-        units = {"C": pairs, "L": pairs, "B": rows, "W": rows}
-        present = {name: value for name in units if (value := getattr(self, name)) is not None}
-        return replace(self, warm=None, **{name: value / units[name] for name, value in present.items()})
+        return self._changed({"C": pairs, "L": pairs, "B": rows, "W": rows}, truediv)
+
+    def _changed(self, operands: Mapping[str, Any], operation: Callable[[Any, Any], Any]) -> Self:
+        present = {name: value for name in operands if (value := getattr(self, name)) is not None}
+        changed = {name: operation(value, operands[name]) for name, value in present.items()}
+        return replace(self, warm=None, **changed)
 
 
 class Method(Protocol):

@@ -19,7 +19,8 @@ from cvxtopo.undirected.convex_method import ConvexMethod
 from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.em import em_step, merged_nodes
 from cvxtopo.undirected.factor_refit import Factored, refitted
-from cvxtopo.undirected.fit import Method, edges_of, latent_parameter_count
+from cvxtopo.undirected.fit import Fit, Method, edges_of, latent_parameter_count
+from cvxtopo.undirected.node_order import fit_canonically
 from cvxtopo.undirected.outer_loop import OuterLoop
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, plain_alpha, usable_count
 from cvxtopo.undirected.refit_selection import bounding_weight, by_refit, strongest_edges, support_weights
@@ -44,21 +45,24 @@ def by_rank_search(data: Observations, rank: int | None, glasso: Method, loop: O
 
     `glasso` fits the graph without hidden nodes. `loop` recomputes one with them, by certified EM steps.
     """
-    n = usable_count(data.n_samples)
-    plain = by_refit(data, glasso)
-    if rank == 0:
-        return Choice(plain.fit.without_latent_nodes(), None, None, plain.notes)
-    search = _Search(data.S + bounding_weight(len(data.S), n) * np.eye(len(data.S)), n, plain.fit.C)
-    best = search.best_of_any_rank() if rank is None else search.best_of_rank(rank)
+    fit = fit_canonically(data.S, lambda R: _best_fit(R, usable_count(data.n_samples), rank, glasso, loop))
     note = f"Extended BIC chose the edges{' and the rank' if rank is None else ''} among unpenalised refits."
-    if not best.rank:
-        return Choice(plain.fit.without_latent_nodes(), None, None, (note,))
-    edges = edges_of(best.C)
-    B = (best := refitted(search.R, edges, best.rank, best.C, least_gain=0)).B
-    objective = DiLatObjective(search.R, np.eye(best.rank), support_weights(edges, np.inf), 0)
-    step = em_step(objective, loop.solver)
-    fit = replace(loop, accelerate=False).run(objective, step, Iterate(best.C, B, B))
     return Choice(fit, None, None, (note,))
+
+
+def _best_fit(R: Array, n_samples: float, rank: int | None, glasso: Method, loop: OuterLoop) -> Fit:
+    plain = by_refit(R, n_samples, glasso).fit
+    if rank == 0:
+        return plain.without_latent_nodes()
+    search = _Search(R + bounding_weight(len(R), n_samples) * np.eye(len(R)), n_samples, plain.C)
+    best = search.best_of_any_rank() if rank is None else search.best_of_rank(rank)
+    if not best.rank:
+        return plain.without_latent_nodes()
+    edges = edges_of(best.C)
+    best = refitted(search.R, edges, best.rank, best.C, least_gain=0)
+    objective = DiLatObjective(search.R, np.eye(best.rank), support_weights(edges, np.inf), 0)
+    start = Iterate(best.C, best.B, best.B)
+    return replace(loop, accelerate=False).run(objective, em_step(objective, loop.solver), start)
 
 
 @dataclass(frozen=True, eq=False)

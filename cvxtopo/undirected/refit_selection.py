@@ -10,7 +10,6 @@ import numpy as np
 
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.problems.definite import unit_diagonal
-from cvxtopo.undirected.covariance import Observations
 from cvxtopo.undirected.fit import Fit, Method, deviance, edges_of
 from cvxtopo.undirected.penalty_selection import Choice, PathPoint, along_path, plain_alpha, usable_count
 from cvxtopo.undirected.stepwise import improved, most_neighbours, price_of_edges
@@ -24,9 +23,9 @@ _PROPOSALS, _MANY_NODES = 4, 200
 _AMPLE_SAMPLES_PER_NODE = 20
 
 
-def by_refit(data: Observations, method: Method, *, positive: bool = False) -> Choice:
-    """The refit of standardised `data` with the least extended BIC. `positive` is as for `improved`."""
-    R, n = data.S, usable_count(data.n_samples)
+def by_refit(R: Array, n_samples: float, method: Method, *, positive: bool = False) -> Choice:
+    """The refit of the correlation `R` with the least extended BIC. `positive` is as for `improved`."""
+    n = usable_count(n_samples)
     alphas = _proposing_alphas(R, n)
     path: list[PathPoint] = []
     scored: dict[bytes, tuple[int, float]] = {}

@@ -34,7 +34,7 @@ def improved(edges: Mask, R: Array, n_samples: float, *, positive: bool = False)
     """Edges near `edges` that no single change improves. `positive` allows only such partial correlations."""
     from cvxtopo.undirected.edge_tests import update_gains  # fits with given penalties need not load numba
 
-    edges, size, R = edges.copy(), len(R), np.require(R, requirements="CW")
+    edges, size, R = edges.copy(), len(R), np.require(R, requirements=("C", "W"))
     # gains[i, j]: how much better node i's regression is after edge (i, j) is switched.
     gains = np.empty((size, size))
     stale, sizes_priced = np.arange(size), set()
