@@ -36,6 +36,8 @@ _ROUNDS = 6
 # With many samples, every error of an early L would pass for an edge, and then keep L from improving.
 # So the tests start as if from fewer.
 _FIRST_SAMPLE_COUNT, _SAMPLE_GROWTH = 500, 3
+# A factor of this λ is rarely surplus, and fits without it are dense and slow, so they get one try.
+_CLEAR_STRENGTH = 10
 # On the scale of the score, where an edge costs several units.
 _NEGLIGIBLE_SCORE = 0.1
 
@@ -94,10 +96,16 @@ class _Search:
             if not untried:
                 break
             tried.add(rank := untried[0])
-            # A surplus factor stands in for edges, which a start from its fit may not win back.
-            starts = [best.C, *proposals] if rank < best.rank else [best.C]
-            best = min(best, self._best_from(starts, rank), key=self._standing)
+            best = min(best, self._rival(best, rank, proposals), key=self._standing)
         return best
+
+    def _rival(self, best: Factored, rank: int, proposals: list[Array]) -> Factored:
+        if rank >= best.rank:
+            return self._best_from([best.C], rank)
+        if best.strengths[best.rank - rank - 1] > _CLEAR_STRENGTH:
+            return self._searched(best.C, rank)
+        # A surplus factor stands in for edges, which a start from its fit may not win back.
+        return self._best_from([best.C, *proposals], rank)
 
     def _proposals(self) -> Iterator[Array]:
         """LV-GGM's sparse parts. Chance acts on what other nodes leave unexplained, so that is the unit."""
