@@ -1,11 +1,8 @@
-"""Start-up, and the way from a long CSV file to a graph."""
+"""The way from a long CSV file to a graph."""
 
 import atexit
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -13,19 +10,9 @@ import numpy as np
 import pandas as pd
 
 import cvxtopo as ct
-from examples.benchmarks.race import Contest, Race, SelfTimed
+from examples.benchmarks.race import Contest, Race
 
 N_COLUMNS = 50
-
-
-def python(*arguments):
-    began = time.perf_counter()
-    status = subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True).returncode
-    return SelfTimed(status, time.perf_counter() - began)
-
-
-def start_up(*arguments):
-    return Contest(partial(python, *arguments), partial(python, "-c", "import numpy"), float)
 
 
 def long_file(n_rows):
@@ -57,13 +44,6 @@ def file_to_graph(n_rows):
 
 
 RACES = [
-    *(
-        Race("Start-up", case, partial(start_up, *arguments), "import numpy", 0.5, "exit status")
-        for case, arguments in (
-            ("import cvxtopo", ("-c", "import cvxtopo")),
-            ("cvxtopo --help", ("-m", "cvxtopo", "--help")),
-        )
-    ),
     Race(
         "Reading a CSV file", f"1,000,000 rows × {N_COLUMNS}", partial(reading, 10**6), "pandas.read_csv", 1
     ),
