@@ -218,3 +218,14 @@ def test_stability_gives_true_edges_a_high_frequency_for_any_number_of_workers()
 def test_resampling_needs_samples(selection):
     with pytest.raises(ct.InputError, match=r"needs fit\(X\)"):
         ct.GLasso(selection=selection).fit_covariance(np.cov(X.T), n_samples=1000)
+
+
+def test_many_weak_edges_survive_beside_hidden_factors():
+    rng = np.random.default_rng(5)
+    links = np.triu(ct.simulate.erdos_renyi(40, 0.3, random_state=rng)) * rng.choice([-1, 1], (40, 40))
+    truth = ct.simulate.laplacian_precision(links + links.T)
+    X = ct.simulate.observe(truth, range(40), 1000, random_state=rng).X
+    fit = ct.LVGGM().fit(X + rng.normal(size=(1000, 2)) @ rng.normal(size=(2, 40)))
+    # Each edge is about 2.4 standard errors in size, so a test at BIC's level finds under a third.
+    assert fit.rank_ == 2
+    assert ct.metrics.edge_f1(fit.sparse_precision_, truth) > 0.55
