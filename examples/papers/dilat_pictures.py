@@ -65,7 +65,7 @@ def sensitivity(seeds: int, n_jobs: int | None, *, thinning: int = 1) -> Figure:
         a, b = np.unravel_index(grid.mean(axis=2).argmin(), grid.shape[:2])
         for beta, curve in zip(betas, grid.swapaxes(0, 1), strict=True):
             _draw_curve(axes[0], alphas, curve, f"beta {beta:.2g}")
-        for alpha, curve in zip(alphas[::2], grid[::2], strict=True):
+        for alpha, curve in zip(alphas, grid, strict=True):
             _draw_curve(axes[1], betas, curve, f"alpha {alpha:.2g}")
         best = f"alpha {alphas[a]:.2g}, beta {betas[b]:.2g}"
         _draw_curve(axes[2], noises, errors(noises, [alphas[a]], [betas[b]])[:, 0, 0], best)
@@ -75,10 +75,13 @@ def sensitivity(seeds: int, n_jobs: int | None, *, thinning: int = 1) -> Figure:
         axes[2].axhline(baseline, color=RIGHT, linestyle="--", label="LV-GGM, tuned")
 
         axes[0].set_ylabel(f"{'Correlated' if correlated else 'Independent'} hidden nodes\nJaccard error (%)")
-        for ax, label in zip(axes, ("alpha", "beta", "noise σ² in theta2"), strict=True):
+        labels = ("alpha", "beta", "noise σ² in theta2")
+        for ax, label, ticks in zip(axes, labels, (alphas, betas, noises), strict=True):
             ax.set(xlabel=label, xscale="log", ylim=(0, 100))
+            ax.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
+            ax.minorticks_off()
             ax.legend(
-                frameon=False, fontsize=8, ncols=2, loc="upper right" if ax is axes[2] else "lower left"
+                frameon=False, fontsize=8, ncols=3, loc="upper right" if ax is axes[2] else "lower left"
             )
             ax.grid(alpha=0.3)
     return figure
