@@ -220,12 +220,13 @@ def test_resampling_needs_samples(selection):
         ct.GLasso(selection=selection).fit_covariance(np.cov(X.T), n_samples=1000)
 
 
-def test_many_weak_edges_survive_beside_hidden_factors():
+@pytest.mark.parametrize(("estimator", "rank"), [(ct.GLasso, 0), (ct.LVGGM, 0), (ct.LVGGM, 2)])
+def test_many_weak_edges_are_found_together(estimator, rank):
     rng = np.random.default_rng(5)
     links = np.triu(ct.simulate.erdos_renyi(40, 0.3, random_state=rng)) * rng.choice([-1, 1], (40, 40))
     truth = ct.simulate.laplacian_precision(links + links.T)
     X = ct.simulate.observe(truth, range(40), 1000, random_state=rng).X
-    fit = ct.LVGGM().fit(X + rng.normal(size=(1000, 2)) @ rng.normal(size=(2, 40)))
+    fit = estimator().fit(X + rng.normal(size=(1000, rank)) @ rng.normal(size=(rank, 40)))
     # Each edge is about 2.4 standard errors in size, so a test at BIC's level finds under a third.
-    assert fit.rank_ == 2
+    assert getattr(fit, "rank_", 0) == rank
     assert ct.metrics.edge_f1(fit.sparse_precision_, truth) > 0.55

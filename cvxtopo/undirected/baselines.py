@@ -17,7 +17,7 @@ from cvxtopo.undirected.fit import Method
 from cvxtopo.undirected.outer_loop import OuterLoop, require_usable
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, typical_variance
 from cvxtopo.undirected.rank_selection import by_rank_search
-from cvxtopo.undirected.refit_selection import by_refit
+from cvxtopo.undirected.refit_selection import by_refit, completed
 
 # Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
 _LARGEST_BETA, _SMALLEST_BETA = 4.0, 0.25
@@ -61,8 +61,10 @@ class _ConvexEstimator(UndirectedEstimator):
         return ConvexMethod(self._problem_class, self.solver, self.penalize_diagonal, self.tol, self.max_iter)
 
     def _choose_automatically(self, data: Observations, latents: Sequence[Any], start: Any) -> Choice:
-        only_positive = self._problem_class is LaplacianPrecision
-        return by_refit(data.S, data.n_samples, self._method(data), positive=only_positive)
+        given = data.S, data.n_samples, self._method(data)
+        if self._problem_class is LaplacianPrecision:  # its absent pairs may misfit because of the sign
+            return by_refit(*given, positive=True)
+        return completed(by_refit(*given), *given)
 
 
 class GLasso(_ConvexEstimator):

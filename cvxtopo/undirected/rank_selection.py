@@ -13,7 +13,6 @@ from cvxtopo import progress
 from cvxtopo.arrays import Array
 from cvxtopo.problems.definite import unit_diagonal
 from cvxtopo.problems.dilat_objective import DiLatObjective
-from cvxtopo.problems.logdet import relative_to_diagonal
 from cvxtopo.problems.precision import LatentPrecision
 from cvxtopo.undirected.ccp import Iterate
 from cvxtopo.undirected.convex_method import ConvexMethod
@@ -24,8 +23,15 @@ from cvxtopo.undirected.fit import Fit, Method, edges_of, latent_parameter_count
 from cvxtopo.undirected.node_order import fit_canonically
 from cvxtopo.undirected.outer_loop import OuterLoop
 from cvxtopo.undirected.penalty_selection import Choice, noise_level, plain_alpha, usable_count
-from cvxtopo.undirected.refit_selection import bounding_weight, by_refit, strongest_edges, support_weights
+from cvxtopo.undirected.refit_selection import (
+    bounding_weight,
+    by_refit,
+    completed,
+    strongest_edges,
+    support_weights,
+)
 from cvxtopo.undirected.stepwise import improved, price_of_edges
+from cvxtopo.undirected.weak_edges import with_weak_edges
 
 # Multiples of √(nodes / samples). Chance correlations have eigenvalues of up to twice that.
 _PROPOSING_BETAS = (2.0, 1.0, 0.5)
@@ -41,11 +47,6 @@ _FIRST_SAMPLE_COUNT, _SAMPLE_GROWTH = 500, 3
 _CLEAR_STRENGTH = 10
 # On the scale of the score, where an edge costs several units.
 _NEGLIGIBLE_SCORE = 0.1
-# Edges too weak to prove one by one still show together, as scores of absent pairs that are too large.
-# Their mean square may exceed 1 by this many standard errors, or by this much.
-_MISFIT_Z, _TOLERATED_MISFIT = 3.0, 0.15
-# Past that, edges are tested as if there were this many times the samples, until it is 1.
-_LENIENCIES = 1.15 ** np.arange(1, 7)
 
 
 def by_rank_search(data: Observations, rank: int | None, glasso: Method, loop: OuterLoop) -> Choice:
@@ -59,14 +60,12 @@ def by_rank_search(data: Observations, rank: int | None, glasso: Method, loop: O
 
 
 def _best_fit(R: Array, n_samples: float, rank: int | None, glasso: Method, loop: OuterLoop) -> Fit:
-    plain = by_refit(R, n_samples, glasso).fit
-    if rank == 0:
-        return plain.without_latent_nodes()
-    search = _Search(R + bounding_weight(len(R), n_samples) * np.eye(len(R)), n_samples, plain.C)
-    best = search.best_of_any_rank() if rank is None else search.best_of_rank(rank)
-    if not best.rank:
-        return plain.without_latent_nodes()
-    best = search.with_weak_edges(best)
+    plain = by_refit(R, n_samples, glasso)
+    search = _Search(R + bounding_weight(len(R), n_samples) * np.eye(len(R)), n_samples, plain.fit.C)
+    best = search.best_of_any_rank() if rank is None else search.best_of_rank(rank) if rank else None
+    if best is None or not best.rank:
+        return completed(plain, R, n_samples, glasso).fit.without_latent_nodes()
+    best = search.completed(best)
     edges = edges_of(best.C)
     best = refitted(search.R, edges, best.rank, best.C, least_gain=0)
     objective = DiLatObjective(search.R, np.eye(best.rank), support_weights(edges, np.inf), 0)
@@ -106,26 +105,14 @@ class _Search:
             best = min(best, self._rival(best, rank, proposals), key=self._standing)
         return best
 
-    def with_weak_edges(self, point: Factored) -> Factored:
-        """Lower the price of edges while absent ones clearly matter.
-
-        A factor takes what many weak edges of one sign have in common, and leaves each below its price.
-        """
-        scores = self._absent_scores(point)
-        if scores.sum() <= len(scores) + max(
-            _TOLERATED_MISFIT * len(scores), _MISFIT_Z * np.sqrt(2 * len(scores))
-        ):
-            return point
-        for leniency in _LENIENCIES:
-            point = replace(self, n_samples=leniency * self.n_samples)._searched(point.C, point.rank)
-            if np.sum(self._absent_scores(point) - 1) <= 0:
-                break
-        return point
-
-    def _absent_scores(self, point: Factored) -> Array:
-        """The squared z of each pair without an edge."""
-        slopes = relative_to_diagonal(point.C @ point.unexplained(self.R) @ point.C, point.C)
-        return np.asarray(self.n_samples * slopes[np.triu(point.C == 0)] ** 2)
+    def completed(self, point: Factored) -> Factored:
+        """`point` with the weak edges that its factors, by taking their common part, left unproven."""
+        return with_weak_edges(
+            point,
+            self.n_samples,
+            lambda point: (point.C, point.unexplained(self.R)),
+            lambda point, count: replace(self, n_samples=count)._searched(point.C, point.rank),
+        )
 
     def _rival(self, best: Factored, rank: int, proposals: list[Array]) -> Factored:
         if rank >= best.rank:

@@ -13,6 +13,7 @@ from cvxtopo.problems.definite import unit_diagonal
 from cvxtopo.undirected.fit import Fit, Method, deviance, edges_of
 from cvxtopo.undirected.penalty_selection import Choice, PathPoint, along_path, plain_alpha, usable_count
 from cvxtopo.undirected.stepwise import improved, most_neighbours, price_of_edges
+from cvxtopo.undirected.weak_edges import with_weak_edges
 
 # Two correlations differ by less than this, so a pair with this weight gets no edge.
 FORBIDDING_WEIGHT = 2.0
@@ -42,6 +43,20 @@ def by_refit(R: Array, n_samples: float, method: Method, *, positive: bool = Fal
     assert best is not None
     note = "Edges were proposed by a penalised fit, tested one by one, and refitted without the l1 penalty."
     return Choice.at(path[best[0]], best[1], path, note)
+
+
+def completed(choice: Choice, R: Array, n_samples: float, method: Method) -> Choice:
+    """The result of `by_refit`, with further edges if it leaves weak ones that show together."""
+    n = usable_count(n_samples)
+
+    def retested(fit: Fit, count: float) -> Fit:
+        return method(R, support_weights(improved(edges_of(fit.C), R, count), n), None, fit.warm)
+
+    fit = with_weak_edges(choice.fit, n, lambda fit: (fit.C, R), retested)
+    if (added := fit.n_edges - choice.fit.n_edges) <= 0:
+        return choice
+    note = f"Other pairs still showed dependence, so weaker edges were admitted ({added}); some may be false."
+    return replace(choice, fit=replace(fit, warm=None), notes=(*choice.notes, note))
 
 
 def _proposing_alphas(R: Array, n_samples: float) -> list[float]:
