@@ -80,9 +80,8 @@ def sensitivity(seeds: int, n_jobs: int | None, *, thinning: int = 1) -> Figure:
             ax.set(xlabel=label, xscale="log", ylim=(0, 100))
             ax.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
             ax.minorticks_off()
-            ax.legend(
-                frameon=False, fontsize=8, ncols=3, loc="upper right" if ax is axes[2] else "lower left"
-            )
+            place = {"loc": "upper left"} if ax is axes[2] else {"loc": "lower left", "ncols": 3}
+            ax.legend(frameon=False, fontsize=8, columnspacing=0.8, **place)
             ax.grid(alpha=0.3)
     return figure
 
