@@ -10,11 +10,11 @@ import cvxtopo as ct
 from cvxtopo.metrics import jaccard_error
 from cvxtopo.problems.definite import unit_diagonal
 from cvxtopo.undirected.automatic import best_edges
-from cvxtopo.undirected.automatic.canonical import canonical
 from cvxtopo.undirected.automatic.chain import Chain
 from cvxtopo.undirected.automatic.matching import rematch
 from cvxtopo.undirected.automatic.refit import refit
 from cvxtopo.undirected.automatic.sweep import HIDDEN, ZERO, sweep
+from cvxtopo.undirected.canonical import canonical
 
 simulate = ct.simulate
 

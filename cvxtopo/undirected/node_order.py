@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cvxtopo.arrays import Array
+from cvxtopo.undirected.canonical import canonical
 from cvxtopo.undirected.fit import Fit, Method
 
 # Keeps a nearly singular correlation definite after it is rounded.
@@ -20,8 +21,6 @@ UNIT_FREE_DECIMALS = 11
 
 def fit_canonically(R: Array, fit_of: Callable[[Array], Fit]) -> Fit:
     """`fit_of(R)`, computed on a rounded R in its canonical order. `warm` stays in that order."""
-    from cvxtopo.undirected.automatic.canonical import canonical  # its package loads numba
-
     rounded, order = canonical(R)
     fit = fit_of(rounded + _RIDGE * np.eye(len(R)))
     return replace(fit.reordered(np.argsort(order)), warm=fit.warm)

@@ -13,9 +13,9 @@ import pandas as pd
 
 from cvxtopo.arrays import Array, Mask
 from cvxtopo.threads import one_blas_thread
-from cvxtopo.undirected.automatic.canonical import canonical
 from cvxtopo.undirected.automatic.refit import refit
 from cvxtopo.undirected.automatic.sampling import sample_graphs
+from cvxtopo.undirected.canonical import canonical
 
 # Past this many samples the chains would freeze. Partial correlations of 0.03 are still resolved.
 MOST_EFFECTIVE_SAMPLES = 20_000

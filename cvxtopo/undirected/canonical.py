@@ -1,4 +1,4 @@
-"""An order of the nodes that depends on the numbers alone, so that a seeded sampler does too."""
+"""An order of the nodes that depends on the numbers alone, so that seeded and non-convex fits do too."""
 
 import numpy as np
 
