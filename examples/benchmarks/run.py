@@ -15,7 +15,8 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ from examples.benchmarks.race import Race, SelfTimed
 
 SECONDS_OF_REPEATS = 0.5
 MOST_REPEATS = 50
+# A shared machine's speed drifts over seconds, so quick races are run in turns.
+MOST_TURNS, SECONDS_OF_TURNS = 5, 4.0
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 COLUMNS = ("Job", "Case", "Peer", "Ours, s", "Peer, s", "Ratio", "Target", "Accuracy, ours / peer", "Peak MB")
 
@@ -66,18 +69,38 @@ def time_call(call: Callable[[], Any], judge: Callable[[Any], float], warm_up: b
     return Lap(statistics.median(times), float(judge(answer)), megabytes)
 
 
-def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(function, *arguments).result()
+def in_turns(sides: list[tuple[Callable[[], Any], Callable[[Any], float]]], warm_up: bool) -> list[Lap]:
+    """Each side's median lap. Each has a fresh process, and they take turns."""
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ProcessPoolExecutor(1)) for _ in sides]
+        turns: list[list[Lap]] = []
+        spent = 0.0
+        while not turns or (
+            warm_up and len(sides) > 1 and len(turns) < MOST_TURNS and spent < SECONDS_OF_TURNS
+        ):
+            turns.append(
+                [
+                    pool.submit(time_call, *side, warm_up).result()
+                    for pool, side in zip(pools, sides, strict=True)
+                ]
+            )
+            spent += sum(lap.seconds for lap in turns[-1])
+    return [
+        replace(laps[0], seconds=statistics.median(lap.seconds for lap in laps))
+        for laps in zip(*turns, strict=True)
+    ]
 
 
 def row_for(race: Race) -> list[str]:
     contest = race.prepare()
-    ours = in_fresh_process(time_call, contest.ours, contest.error, race.warm_up)
+    sides = [(contest.ours, contest.error)]
+    if contest.theirs is not None:
+        sides.append((contest.theirs, contest.their_error or contest.error))
+    ours, *peer = in_turns(sides, race.warm_up)
     row = [race.job, race.case, race.peer, f"{ours.seconds:.3g}"]
-    if contest.theirs is None:
+    if not peer:
         return [*row, "", "", "", f"{race.measure} {ours.error:.2g}", f"{ours.megabytes:.0f}"]
-    theirs = in_fresh_process(time_call, contest.theirs, contest.their_error or contest.error, race.warm_up)
+    (theirs,) = peer
     ratio = theirs.seconds / ours.seconds
     target = (
         "" if race.target is None else f"{race.target:.3g}× {'met' if ratio >= race.target else 'MISSED'}"
