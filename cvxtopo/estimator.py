@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cvxtopo.graph import Graph
+from cvxtopo.names import counted
 
 
 class GraphEstimator(BaseEstimator):
@@ -24,10 +25,10 @@ class GraphEstimator(BaseEstimator):
         """A few lines on the data, the model that was fitted and how far to trust it."""
         check_is_fitted(self)
         graph, ending = self.graph_, "converged" if self.converged_ else "did NOT converge"
-        edges = _counted(len(graph.edges), "directed edge" if graph.directed else "undirected edge")
+        edges = counted(len(graph.edges), "directed edge" if graph.directed else "undirected edge")
         headline = (
-            f"{type(self).__name__}: {edges} among {_counted(len(graph.nodes), 'node')}; "
-            f"{ending} in {_counted(self.n_iter_, 'iteration')}."
+            f"{type(self).__name__}: {edges} among {counted(len(graph.nodes), 'node')}; "
+            f"{ending} in {counted(self.n_iter_, 'iteration')}."
         )
         return "\n".join([headline, *self._notes])
 
@@ -41,7 +42,3 @@ class GraphEstimator(BaseEstimator):
             return dict(super()._repr_mimebundle_(**options))
         summary = f'<pre style="white-space: pre-wrap">{escape(self.summary())}</pre>'
         return {"text/plain": repr(self), "text/html": summary + self.graph_._repr_html_()}
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cvxtopo.arrays import Array
 from cvxtopo.errors import import_extra
 from cvxtopo.export import encoder_for
+from cvxtopo.names import counted
 from cvxtopo.output import FilePath, whole_file
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Graph:
     def headline(self) -> str:
         """The kind and size of the graph in a few words."""
         kind = "Directed" if self.directed else "Undirected"
-        edges = "1 edge" if len(self.edges) == 1 else f"{len(self.edges)} edges"
+        edges = counted(len(self.edges), "edge")
         return f"{kind} graph: {len(self.nodes)} nodes, {edges}"
 
     def to_networkx(self) -> networkx.Graph:

@@ -49,6 +49,11 @@ def locate(wanted: Iterable[Any], names: Sequence[str], *, where: str) -> list[i
     return [position_of(label) for label in wanted]
 
 
+def counted(count: int, noun: str) -> str:
+    """A count for a message: 1 edge, 2 edges."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def listed(names: Iterable[Any]) -> str:
     """Names for a message, cut short when there are many."""
     quoted = [repr(str(name)) for name in names]

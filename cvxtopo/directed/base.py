@@ -18,6 +18,7 @@ from cvxtopo.directed.segments import Segments
 from cvxtopo.errors import ConvergenceWarning, DataWarning, InputError
 from cvxtopo.estimator import GraphEstimator
 from cvxtopo.graph import Graph
+from cvxtopo.names import counted
 from cvxtopo.samples import read_samples, record_names, require_full_rank, square_by_name
 from cvxtopo.threads import blas_threads_for
 
@@ -155,5 +156,5 @@ def _describe(segments: Segments) -> str:
         return f"Data: {len(segments.lengths)} exact covariances."
     shortest, longest = segments.lengths.min(), segments.lengths.max()
     lengths = f"{shortest:.0f}" if shortest == longest else f"{shortest:.0f} to {longest:.0f}"
-    count = "1 segment" if len(segments.lengths) == 1 else f"{len(segments.lengths)} segments"
+    count = counted(len(segments.lengths), "segment")
     return f"Data: {count} of {lengths} samples. {segments.note}".strip()

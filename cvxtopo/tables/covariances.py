@@ -8,7 +8,7 @@ import pandas as pd
 
 from cvxtopo.arrays import Array
 from cvxtopo.errors import InputError, naming
-from cvxtopo.names import listed, locate, node_names
+from cvxtopo.names import counted, listed, locate, node_names
 from cvxtopo.output import FilePath
 from cvxtopo.tables.binary import read_array
 from cvxtopo.tables.data import Data, segment_labels, split_names
@@ -60,7 +60,7 @@ def read_covariances(
         if columns is not None:
             kept = locate(split_names(columns, names), names, where="--columns")
             S, names = S[:, kept][:, :, kept], node_names([names[node] for node in kept], len(kept))
-    count = "1 covariance" if len(S) == 1 else f"{len(S)} covariances"
+    count = counted(len(S), "covariance")
     return Covariances(S, names, (f"{count} of {len(names)} nodes: {listed(names)}.",))
 
 
